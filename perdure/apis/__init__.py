@@ -1,0 +1,1 @@
+"""Resource kinds and their pydantic models. This package imports nothing else of Perdure."""

@@ -1,0 +1,55 @@
+"""How a kind and an object are named."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+Json = dict[str, Any]
+"""A Kubernetes object, or a part of one, as plain data."""
+
+LOCAL = "local"
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    """A kind of object in one cluster, such as `Kind("apps/v1", "Deployment", "deployments")`."""
+
+    api_version: str
+    name: str
+    plural: str
+    namespaced: bool = True
+    cluster: str = LOCAL
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def version(self) -> str:
+        return self.api_version.rpartition("/")[2]
+
+    @property
+    def resource(self) -> str:
+        """The name that kubectl and CRDs use, such as `deployments.apps`."""
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    def on(self, cluster: str) -> Kind:
+        """The same kind in one of the controller's other clusters."""
+        return replace(self, cluster=cluster)
+
+
+class Key(NamedTuple):
+    """Names one workflow's object. `kind` is empty for the controller's own resource, and set for a sweep."""
+
+    namespace: str
+    name: str
+    kind: str = ""
+
+    @classmethod
+    def of(cls, obj: Json) -> Key:
+        meta = obj["metadata"]
+        return cls(meta.get("namespace", ""), meta["name"])
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, (self.kind, self.namespace, self.name)))

@@ -1,0 +1,1 @@
+"""What each controller watches, and which objects an event wakes."""

@@ -1,0 +1,1 @@
+"""Each controller's workflow: its ensure and delete steps, in order."""
