@@ -1,0 +1,101 @@
+"""Finds the servers' executables, and fetches them on first use."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import os
+import platform
+import shutil
+import sys
+from pathlib import Path
+
+from rich.console import Console
+
+from perdure.lab.errors import LabError, require
+
+NAMES = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "temporal")
+# The servers' flags are chosen for these releases. A change here gives a new folder in the cache.
+PACKAGES = ("etcd >=3.4.16,<3.7", "kubernetes-server 1.34.*", "kubernetes-client 1.34.*", "temporalio-cli 1.7.*")
+
+_BY_HAND = (
+    "Install etcd 3.4 or later, kube-apiserver, kube-controller-manager and kubectl 1.34, and the temporal CLI 1.7 "
+    "into one folder, and set PERDURE_LAB_BIN to it."
+)
+
+
+def folder() -> Path:
+    """The folder that holds all of `NAMES`: PERDURE_LAB_BIN, or else the user's cache, filled if need be."""
+    if os.name != "posix" or sys.platform == "cygwin":
+        raise LabError("the lab needs Linux or macOS. On Windows, install WSL 2 and run it there.")
+    if given := os.environ.get("PERDURE_LAB_BIN"):
+        path = Path(given).expanduser().absolute()
+        if missing := _missing(path):
+            raise LabError(f"PERDURE_LAB_BIN is {path}, which lacks {', '.join(missing)}. {_BY_HAND}")
+        return path
+    prefix = _prefix()
+    if _missing(prefix / "bin"):
+        require("rattler")
+        try:
+            _fetch_once(prefix)
+        except OSError as error:
+            raise LabError(f"cannot keep the lab's servers in {prefix.parent} (see XDG_CACHE_HOME): {error}") from error
+    return prefix / "bin"
+
+
+def _missing(path: Path) -> list[str]:
+    return [name for name in NAMES if not shutil.which(path / name)]
+
+
+def _platform() -> str:
+    return f"{platform.system()}-{platform.machine()}".lower()
+
+
+def _prefix() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    if not cache.is_absolute():
+        cache = Path.home() / ".cache"
+    versions = hashlib.sha256(repr(PACKAGES).encode()).hexdigest()[:8]
+    return cache / "perdure" / f"lab-{_platform()}-{versions}"
+
+
+def _fetch_once(prefix: Path) -> None:
+    """One process fetches while others wait. `prefix` appears by a rename, so it is whole or absent."""
+    import fcntl  # Absent on Windows, which must get as far as the advice in `folder`.
+
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with prefix.with_name("fetch.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            console.print("Waiting for another process that is fetching the lab's servers")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if not _missing(prefix / "bin"):
+            return
+        scratch = prefix.with_name("fetching")
+        staged = scratch / "prefix"
+        shutil.rmtree(staged, ignore_errors=True)  # An interrupted fetch's finished downloads are used again.
+        console.print(f"Fetching the lab's servers from conda-forge into {prefix} (first use only)")
+        _download(staged, scratch / "downloads", console)
+        if missing := _missing(staged / "bin"):
+            raise LabError(f"conda-forge's packages for {_platform()} lack {', '.join(missing)}. {_BY_HAND}")
+        for path in (staged / "bin").iterdir():
+            if path.name not in NAMES:
+                path.unlink()
+        shutil.rmtree(prefix, ignore_errors=True)
+        staged.rename(prefix)
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _download(prefix: Path, cache: Path, console: Console) -> None:
+    from rattler.exceptions import SolverError
+
+    from perdure.lab.conda import install
+
+    try:
+        asyncio.run(install(PACKAGES, prefix, cache, console))
+    except SolverError as error:
+        raise LabError(f"conda-forge does not have the lab's servers for {_platform()}. {_BY_HAND}\n{error}") from error
+    except Exception as error:  # rattler's errors share no base class.
+        raise LabError(f"could not fetch the lab's servers: {error}\nTry again, or do without: {_BY_HAND}") from error

@@ -1,0 +1,20 @@
+import os
+
+import pytest
+
+from perdure.lab.environment import no_cloud
+from perdure.lab.network import Ports
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_cloud():
+    """No test can reach a cloud account or a metadata service through the SDKs' defaults."""
+    ports = Ports()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("AWS_", "GOOGLE_", "GCE_")):
+                patch.delenv(name)
+        for name, value in no_cloud(ports.reserve()).items():
+            patch.setenv(name, value)
+        yield
+    ports.close()
