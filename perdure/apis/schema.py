@@ -157,7 +157,8 @@ def _union(node: Json, path: str, models: Json, parents: tuple[str, ...]) -> Jso
     if len(choices) < len(members) and not absent_is_none:
         out["nullable"] = True
         if "enum" in out:
-            out["enum"] = [*out["enum"], None]
+            # The API server lets no null past an enum, even one that lists it, but skips allOf for a null.
+            out["allOf"] = [{"enum": out.pop("enum")}]
     return out
 
 
