@@ -31,7 +31,7 @@ async def install(packages: Sequence[str], prefix: Path, cache: Path, console: C
             client=client,
             execute_link_scripts=False,
             show_progress=False,
-            reporter=_Bars(progress, records),
+            reporter=_Bars(progress, records),  # type: ignore[abstract]  # The other hooks do nothing by default.
         )
 
 
