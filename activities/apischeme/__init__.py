@@ -1,0 +1,1 @@
+"""The steps that publish an APIScheme's admin API endpoint, and the clouds that they call."""

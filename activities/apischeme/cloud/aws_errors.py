@@ -1,0 +1,54 @@
+"""Turns botocore's exceptions into ours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from botocore import exceptions
+from botocore.parsers import ResponseParserError
+
+from .errors import ChangedMeanwhile, CloudError, NeedsPerson, Passing, ZoneGone, error_code
+
+_PASSING = {
+    "IDPCommunicationError",
+    "PriorRequestNotComplete",
+    "RequestLimitExceeded",
+    "RequestTimeout",
+    "Throttling",
+    "ThrottlingException",
+}
+# Only these messages are passed on. They describe the change; others can name a session, a key or a time.
+_EXPLAINED = {"InvalidChangeBatch", "InvalidInput"}
+
+
+@contextmanager
+def translated(action: str) -> Iterator[None]:
+    """Raise whatever the SDK raises as a `CloudError` whose text starts with `action`."""
+    try:
+        yield
+    except exceptions.ClientError as error:
+        raise _from_reply(action, error) from None
+    except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError):
+        raise Passing(f"{action}: no answer") from None
+    except (ResponseParserError, KeyError):  # The parser raises the second for XML that is not from AWS.
+        raise Passing(f"{action}: the answer is unreadable") from None
+    except exceptions.CredentialRetrievalError:
+        raise Passing(f"{action}: the credentials could not be fetched") from None
+    except (exceptions.BotoCoreError, OSError, RuntimeError, ValueError) as error:
+        # The last three come from credential providers: an unreadable token file, a token that stays expired.
+        raise NeedsPerson(f"{action}: the AWS SDK raised {type(error).__name__}") from None
+
+
+def _from_reply(action: str, error: exceptions.ClientError) -> CloudError:
+    details = error.response.get("Error", {})
+    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    code = error_code(details.get("Code"))
+    text = f"{action}: {code or f'HTTP {status}'}"
+    if code in _EXPLAINED and (message := details.get("Message")):
+        text += ": " + "".join(c if c.isprintable() else " " for c in message[:300])
+    if code in _PASSING or status == 429 or status >= 500:
+        return Passing(text)
+    if code == "InvalidChangeBatch":
+        return ChangedMeanwhile(text)
+    if code == "NoSuchHostedZone":
+        return ZoneGone(text)
+    return NeedsPerson(text)

@@ -1,0 +1,40 @@
+"""How a cloud call can fail.
+
+The texts end up in an APIScheme's status, so the same failure always reads the same: no request ids and no times.
+They are raised `from None`, because an SDK's own exception can quote a credential and causes are kept in histories.
+"""
+
+import re
+
+
+class CloudError(Exception):
+    """A call failed. This never means that what it asked for is absent."""
+
+
+class Passing(CloudError):
+    """Throttled, timed out or a server error, even after a few quick retries. A write may have landed."""
+
+
+class ChangedMeanwhile(CloudError):
+    """The change does not fit what the zone holds, and was not applied. Read again and decide again."""
+
+
+class ZoneGone(CloudError):
+    """The zone does not exist (any more)."""
+
+
+class NeedsPerson(CloudError):
+    """Denied, out of quota or rejected as invalid. Trying again soon will not help."""
+
+
+class BadConfiguration(CloudError):
+    """The cluster's description, the credentials or the installation cannot be used."""
+
+
+class NoLongerWanted(CloudError):
+    """The caller withdrew a change before an attempt was sent. An earlier attempt that timed out may have landed."""
+
+
+def error_code(value: object) -> str:
+    """A server's short name for an error, or nothing if it sent something else, such as a sentence."""
+    return value if isinstance(value, str) and re.fullmatch(r"[A-Za-z][\w.]{0,63}", value, re.ASCII) else ""
