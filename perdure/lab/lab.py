@@ -76,6 +76,7 @@ class Lab:
         """The URL of moto, a stand-in for AWS, started on first use. `env` points at it from the beginning."""
         if "aws" not in self.processes:
             require("moto")
+            require("flask_cors")
             program = str(Path(__file__).with_name("aws.py"))
             command = [sys.executable, "-P", program, "--host", HOST, "--port", str(self._aws_port)]
             self.spawn("aws", command, ready=lambda: answers(self._aws_port, "/moto-api/"))
