@@ -1,0 +1,1 @@
+"""The steps of `globalservice`, and the rules that they follow."""

@@ -1,0 +1,40 @@
+"""The ways in which a step can end other than done, and the error for a user's mistake."""
+
+from __future__ import annotations
+
+
+class StepError(Exception):
+    """Ends a step with a message for the object's owner. `reason` is a CamelCase word for conditions and Events."""
+
+    def __init__(self, message: str, *, reason: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.reason = reason
+
+
+class Waiting(StepError):
+    """The step cannot go on yet. It runs again when something watched changes, or `after` that many seconds."""
+
+    def __init__(self, message: str, *, reason: str = "", after: float | None = None) -> None:
+        super().__init__(message, reason=reason)
+        self.after = after
+
+
+class Refused(StepError):
+    """Trying again is useless until an input changes, so the step is not retried."""
+
+
+class Failed(StepError):
+    """The step is retried with back-off. Any other exception means the same, without a chosen message."""
+
+
+class InvalidObject(Refused):
+    """An object does not fit its model."""
+
+
+class UsageError(Exception):
+    """A mistake in a flag, a file or a declaration. Commands print it as one line."""
+
+
+class Interruption(BaseException):
+    """The engine's own control flow. Not an `Exception`, so that a step's `except` clauses let it through."""

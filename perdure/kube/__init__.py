@@ -1,0 +1,1 @@
+"""Talks to Kubernetes: credentials, requests, and the watched cache."""

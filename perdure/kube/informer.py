@@ -1,0 +1,241 @@
+"""One list-and-watch, which keeps a store current and tells its listeners what changed."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from perdure.apis.kind import Json, Key, Kind
+from perdure.kube.client import Client
+from perdure.kube.errors import ApiError, KindMissing
+from perdure.kube.objects import annotations_of, has_labels, selector, terminating, version_of
+from perdure.kube.store import Store
+
+log = logging.getLogger(__name__)
+
+_PATIENCE = 1.0  # how long a watch may say nothing while a reader knows that it is behind
+_FIRST_DELAY, _LONGEST_DELAY = 0.2, 3.0
+_IDENTITY = (
+    "name",
+    "namespace",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "deletionTimestamp",
+    "finalizers",
+)
+_OUR_PREFIX = "perdure.io/"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which objects a watch holds, and how much of each. Controllers with equal selections share the watch."""
+
+    kind: Kind
+    namespace: str = ""
+    labels: tuple[tuple[str, str | None], ...] = ()
+    trim: Callable[[Json], Json] | None = None
+
+    def holds(self, obj: Json) -> bool:
+        return self.namespace in ("", obj["metadata"].get("namespace")) and has_labels(obj, dict(self.labels))
+
+    def trimmed(self, obj: Json) -> Json:
+        """What is kept of an object: always its identity, its finalizers and Perdure's own annotations."""
+        meta = obj["metadata"]
+        meta.pop("managedFields", None)
+        if self.trim is None:
+            return obj
+        try:
+            trimmed = self.trim(obj)
+        except Exception as error:  # one malformed object must not end the watch
+            log.warning("cannot trim %s %s: %r", self.kind.name, Key.of(obj), error)
+            return obj
+        kept = {**trimmed.get("metadata", {}), **{name: meta[name] for name in _IDENTITY if name in meta}}
+        if ours := {key: value for key, value in annotations_of(obj).items() if key.startswith(_OUR_PREFIX)}:
+            kept["annotations"] = {**kept.get("annotations", {}), **ours}
+        return {**trimmed, "metadata": kept}
+
+    @property
+    def query(self) -> dict[str, str]:
+        return {"labelSelector": selector(dict(self.labels))} if self.labels else {}
+
+
+class Listener(Protocol):
+    def changed(self, kind: Kind, old: Json | None, new: Json | None) -> None: ...
+
+    def listed(self, kind: Kind) -> None: ...
+
+
+class Informer:
+    def __init__(self, client: Client, selection: Selection, watch_seconds: float) -> None:
+        self.selection = selection
+        self.store = Store()
+        self.listeners: list[Listener] = []
+        self.synced = False  # a list has succeeded, at some time
+        self.blank = True  # the last list was empty, and no event has come since
+        self.error: ApiError | None = None  # why the store is not being kept current
+        self.version = 0  # the store holds every change up to here
+        self.mark = 0  # the newest change in the store: a version that other replicas' watches reach too
+        self.restarts = 0
+        self.tried = asyncio.Event()  # the first list has ended, well or badly
+        self._client = client
+        self._watch_seconds = watch_seconds
+        self._advanced: asyncio.Future[None] | None = None
+        self._list_wanted = asyncio.Event()
+        self._list_waiters: list[asyncio.Future[None]] = []
+
+    @property
+    def missing(self) -> bool:
+        return isinstance(self.error, KindMissing)
+
+    def has(self, version: int) -> bool:
+        return self.synced and self.version >= version
+
+    async def reach(self, version: int) -> None:
+        """Returns once the store is at least as new as `version`, or as new as the server."""
+        await self._until(lambda: self.has(version))
+
+    async def see_gone(self, obj: Json) -> None:
+        """Returns once the store shows that this object has gone, is going, or has left the selection."""
+        key, uid = Key.of(obj), obj["metadata"]["uid"]
+
+        def gone() -> bool:
+            cached = self.store.objects.get(key)
+            moved_on = cached is None or cached["metadata"]["uid"] != uid or terminating(cached) > terminating(obj)
+            return moved_on and self.has(version_of(obj))
+
+        await self._until(gone)
+
+    async def _until(self, reached: Callable[[], bool]) -> None:
+        while not reached():
+            if self.error is None and self.synced:
+                self._advanced = self._advanced or asyncio.get_running_loop().create_future()
+                if (await asyncio.wait([self._advanced], timeout=_PATIENCE))[0]:
+                    continue
+            # The watch is broken or silent. One list serves every reader, and mends the watch as well.
+            self._list_waiters.append(waiter := asyncio.get_running_loop().create_future())
+            self._list_wanted.set()
+            return await waiter
+        return None
+
+    async def run(self) -> None:
+        delay, must_list = _FIRST_DELAY, True
+        while True:
+            began = asyncio.get_running_loop().time()
+            try:
+                if must_list or self._list_wanted.is_set():
+                    must_list = True
+                    await self.list()
+                    must_list = False
+                await self._watch_until_list_wanted()
+            except ApiError as error:
+                self.restarts += 1
+                # A version that is too old, or from before a restore, is answered with 410 or 504.
+                must_list = must_list or error.status in (404, 410, 504)
+                if error.status != 410:
+                    self._fail(error)
+            if asyncio.get_running_loop().time() - began > _LONGEST_DELAY:
+                delay = _FIRST_DELAY
+            elif self.error or not self._list_wanted.is_set():
+                await asyncio.sleep(_FIRST_DELAY)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._list_wanted.wait(), (delay - _FIRST_DELAY) * random.uniform(0.7, 1))
+                delay = min(delay * 2, _LONGEST_DELAY)
+
+    async def list(self) -> None:
+        """Replaces the store's content with the server's, and reports the differences as changes."""
+        self._list_wanted.clear()
+        waiters, self._list_waiters = self._list_waiters, []
+        try:
+            await self._list()
+        except ApiError as error:
+            if error.status == 410:  # the list expired half way, and is about to be made again
+                self._list_waiters += waiters
+                raise
+            self._fail(error)
+            self.tried.set()
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_exception(error)
+            raise
+        self.tried.set()
+        for waiter in waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+
+    async def _list(self) -> None:
+        selection, cached = self.selection, self.store.objects
+        found: dict[Key, Json] = {}
+        version = 0
+        async for page in self._client.pages(selection.kind, selection.namespace, selection.query):
+            version = version_of(page)
+            for item in page["items"]:
+                old = cached.get(key := Key.of(item))
+                same = old and version_of(old) == version_of(item) and old["metadata"]["uid"] == item["metadata"]["uid"]
+                found[key] = old if old and same else selection.trimmed(item)
+        gone = cached.keys() - found.keys()
+        changes = [(self.store.put(key, None), None) for key in gone] + [
+            (self.store.put(key, new), new) for key, new in found.items() if cached.get(key) is not new
+        ]
+        first, self.synced, self.blank = not self.synced, True, not found
+        self.mark = version if gone else max(map(version_of, found.values()), default=0)
+        self._recover()
+        self._advance(version)
+        for old, new in () if first else changes:
+            self._announce(old, new)
+        for listener in self.listeners:
+            listener.listed(selection.kind)
+
+    async def _watch_until_list_wanted(self) -> None:
+        tasks = [asyncio.create_task(self._watch()), asyncio.create_task(self._list_wanted.wait())]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _watch(self) -> None:
+        selection = self.selection
+        query = {**selection.query, "resourceVersion": str(self.version)}
+        seconds = max(1, round(self._watch_seconds * random.uniform(0.8, 1)))
+        async for event in self._client.watch(selection.kind, selection.namespace, query, seconds):
+            if event is None:
+                self._recover()
+                continue
+            obj = event["object"]
+            self._advance(version_of(obj))
+            if event["type"] != "BOOKMARK":
+                self.mark, self.blank = self.version, False
+                new = None if event["type"] == "DELETED" else selection.trimmed(obj)
+                self._announce(self.store.put(Key.of(obj), new), new)
+
+    def _announce(self, old: Json | None, new: Json | None) -> None:
+        if old and new and old == {**new, "metadata": {**new["metadata"], "resourceVersion": str(version_of(old))}}:
+            return  # only what was trimmed away has changed
+        for listener in self.listeners:
+            listener.changed(self.selection.kind, old, new)
+
+    def _advance(self, version: int) -> None:
+        self.version = version
+        if self._advanced:
+            self._advanced.set_result(None)
+            self._advanced = None
+
+    def _fail(self, error: ApiError) -> None:
+        if self.error is None or self.error.status != error.status:
+            log.log(logging.INFO if isinstance(error, KindMissing) else logging.WARNING, "%s; trying again", error)
+        self.error = error
+
+    def _recover(self) -> None:
+        if self.error:
+            log.info("watching %s again", self.selection.kind.resource)
+        self.error = None

@@ -1,0 +1,81 @@
+"""Leader election on a Lease. It only saves work, so when in doubt a replica leads."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import socket
+import time
+import uuid
+from collections.abc import Callable
+
+from perdure.apis.builtin import LEASE
+from perdure.apis.kind import Json, Key
+from perdure.kube.client import Client
+from perdure.kube.errors import ApiError
+from perdure.kube.objects import micro_timestamp
+
+log = logging.getLogger(__name__)
+
+
+class Election:
+    def __init__(self, client: Client, key: Key, seconds: float, lead: Callable[[bool], None]) -> None:
+        self._client, self._key, self._seconds, self._lead = client, key, seconds, lead
+        self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self._leading = False
+        self._held: Json | None = None
+        self._seen: Json | None = None
+        # Expiry is timed on this clock, from when the record last changed: other machines' clocks may be wrong.
+        self._changed = time.monotonic()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                try:
+                    self._decide(await self._contend())
+                except ApiError as error:
+                    self._held = None
+                    if error.status != 409 and not self._leading and self._expired():
+                        log.warning("%s; leading without the Lease", error)
+                        self._decide(True)
+                await asyncio.sleep(self._seconds / 7.5)
+        finally:
+            if self._held:
+                with contextlib.suppress(ApiError, TimeoutError):
+                    await asyncio.wait_for(self._write(self._held, {"holderIdentity": ""}), 2)
+
+    async def _contend(self) -> bool:
+        lease = self._held or await self._client.get(LEASE, self._key)
+        spec = lease.get("spec", {}) if lease else {}
+        if spec != self._seen:
+            self._seen, self._changed = spec, time.monotonic()
+        holder = spec.get("holderIdentity")
+        if holder and holder != self._identity and not self._expired():
+            return False
+        now = micro_timestamp()
+        claim: Json = {"holderIdentity": self._identity, "renewTime": now}
+        if holder != self._identity:
+            claim |= {
+                "acquireTime": now,
+                "leaseDurationSeconds": max(1, round(self._seconds)),
+                "leaseTransitions": spec.get("leaseTransitions", -1) + 1,
+            }
+        self._held = await self._write(lease, claim)
+        return True
+
+    async def _write(self, lease: Json | None, spec: Json) -> Json:
+        if lease is None:
+            meta = {"name": self._key.name, "namespace": self._key.namespace}
+            return await self._client.create(LEASE, {"metadata": meta, "spec": spec})
+        precondition = {"resourceVersion": lease["metadata"]["resourceVersion"]}
+        return await self._client.patch(LEASE, self._key, {"metadata": precondition, "spec": spec})
+
+    def _expired(self) -> bool:
+        return time.monotonic() - self._changed > self._seconds
+
+    def _decide(self, leading: bool) -> None:
+        if leading != self._leading:
+            log.info("%s (Lease %s)", "leading" if leading else "another replica leads", self._key)
+            self._leading = leading
+            self._lead(leading)

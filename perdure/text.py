@@ -1,0 +1,23 @@
+"""Makes other people's text safe for the place where it is shown."""
+
+from __future__ import annotations
+
+import re
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MARKDOWN = re.compile(r"[!-/:-@\[-`{-~]")
+
+
+def printable(text: str) -> str:
+    """One line with no control characters, which could otherwise forge log lines or drive a terminal."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def markdown(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", printable(text))
+
+
+def clip(text: str, size: int) -> str:
+    """At most `size` bytes of UTF-8."""
+    encoded = text.encode(errors="replace")
+    return encoded.decode() if len(encoded) <= size else encoded[: size - 3].decode(errors="ignore") + "…"
