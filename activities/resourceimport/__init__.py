@@ -1,0 +1,1 @@
+"""The steps of `resourceimport`, and the rules that they follow."""

@@ -1,0 +1,37 @@
+import pytest
+
+from perdure.apis.antrea import RESOURCE_IMPORT
+from perdure.testing import eventually
+from tests.resourceimport import scenario
+from tests.resourceimport.gate import Gate
+from tests.resourceimport.looks import imported
+from tests.resourceimport.objects import LEADER_NAMESPACE
+
+
+@pytest.fixture(scope="package")
+def gate(lab):
+    with Gate(lab.remote()) as started:
+        yield started
+
+
+@pytest.fixture(scope="package")
+def operator(lab, gate):
+    flags = [flag for flag in scenario.prepare(lab) if not flag.startswith("--leader-kubeconfig")]
+    kubeconfig = lab.remote().write_kubeconfig(lab.dir / "leader-gate.kubeconfig", url=gate.url)
+    with lab.operator("resourceimport", *flags, f"--leader-kubeconfig={kubeconfig}") as process:
+        yield process
+
+
+@pytest.fixture
+def leader(lab, operator, gate):
+    """The leader, with the operator running. Afterwards every import is withdrawn, and nothing may be left."""
+    yield lab.remote()
+    gate.refusal = None
+    operator.start()
+    lab.remote().request("DELETE", lab.remote().path(RESOURCE_IMPORT, namespace=LEADER_NAMESPACE))
+    eventually(lambda: not imported(lab.cluster))
+
+
+@pytest.fixture
+def ns(cluster):
+    return cluster.namespace("import")

@@ -1,0 +1,81 @@
+"""A leader that is away, unwell or empty must not empty the member."""
+
+from perdure.apis.antrea import RESOURCE_IMPORT, TIER
+from perdure.apis.builtin import ENDPOINTS, SERVICE
+from perdure.testing import consistently, eventually
+from tests.resourceimport.gate import HANG_UP
+from tests.resourceimport.looks import imported, logged, ports
+from tests.resourceimport.objects import (
+    LEADER_NAMESPACE,
+    SERVICE_MARKER,
+    endpoints_import,
+    manifest,
+    policy_import,
+    service_import,
+)
+
+
+def test_only_a_successful_answer_deletes_even_when_the_watch_saw_the_import_go(cluster, leader, gate, operator, ns):
+    refusals = (401, 403, 404, 500, 503, HANG_UP)
+    imports = {refusal: leader.apply(endpoints_import(ns, f"s{refusal}")) for refusal in refusals}
+    tier = cluster.create(manifest(TIER, ns, spec={"priority": 20}))
+    leader.apply(policy_import(ns, tier=ns))
+    before = eventually(lambda: len(found := imported(cluster)) == len(refusals) + 1 and found)
+
+    for refusal, published in imports.items():
+        gate.refusal = refusal
+        leader.delete(published)
+        eventually(lambda refusal=refusal: logged(operator, f"{ns}/antrea-mc-s{refusal}", "in the leader cluster"))
+        assert gate.refused[refusal]
+    cluster.delete(tier)
+    eventually(lambda: logged(operator, f"{ns}-policy", "in the leader cluster"))
+    assert imported(cluster) == before
+
+    gate.refusal = None
+    eventually(lambda: not imported(cluster))
+
+
+def test_the_member_is_repaired_from_what_the_leader_last_said(cluster, leader, gate, ns):
+    leader.apply(service_import(ns))
+    eventually(lambda: len(imported(cluster)) == 2)
+    gate.refusal = HANG_UP
+    cluster.delete(SERVICE, "antrea-mc-web", ns)
+    eventually(lambda: ports(cluster, ns) == [80])
+
+
+def test_a_start_without_the_leader_and_then_with_an_empty_one_deletes_nothing(cluster, leader, gate, operator, ns):
+    operator.stop()
+    leader.request("DELETE", leader.path(RESOURCE_IMPORT, namespace=LEADER_NAMESPACE))
+    for number in range(11):
+        cluster.create(manifest(ENDPOINTS, f"antrea-mc-{number}", ns, {SERVICE_MARKER: "true"}))
+    before, gate.refusal, tries = imported(cluster), HANG_UP, gate.refused[HANG_UP]
+    operator.start()
+    eventually(lambda: gate.refused[HANG_UP] >= tries + 3)
+    assert imported(cluster) == before
+
+    gate.refusal = None
+    eventually(lambda: all(logged(operator, f"{ns}/{key.name}", "--allow-empty-leader") for key in before))
+    consistently(lambda: imported(cluster) == before, seconds=0.5)
+
+    operator.stop()
+    operator.env["PERDURE_ALLOW_EMPTY_LEADER"] = "true"
+    try:
+        operator.start()
+        eventually(lambda: not imported(cluster))
+    finally:
+        operator.stop()
+        del operator.env["PERDURE_ALLOW_EMPTY_LEADER"]
+
+    # Ten are few enough.
+    for number in range(10):
+        cluster.create(manifest(ENDPOINTS, f"antrea-mc-{number}", ns, {SERVICE_MARKER: "true"}))
+    operator.start()
+    eventually(lambda: not imported(cluster))
+
+
+def test_deletions_seen_on_the_watch_are_not_held_back(cluster, leader, ns):
+    for number in range(6):
+        leader.apply(service_import(ns, f"s{number}"))
+    eventually(lambda: len(imported(cluster)) == 12)
+    leader.request("DELETE", leader.path(RESOURCE_IMPORT, namespace=LEADER_NAMESPACE))
+    eventually(lambda: not imported(cluster))
