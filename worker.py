@@ -9,6 +9,31 @@ from perdure import Controller, Permission
 from perdure.apis.builtin import SERVICE
 
 
+def apischeme() -> Controller:
+    from activities.apischeme.connection import PERMISSIONS
+    from activities.apischeme.rules import FINALIZER
+    from activities.apischeme.settings import APISchemeSettings
+    from activities.apischeme.status import ALL_READY, report_state
+    from perdure.apis.openshift import APIScheme
+    from watchers.apischeme import WATCHES, concerns
+    from workflows.apischeme import WORKFLOW
+
+    return Controller(
+        "apischeme",
+        APIScheme,
+        WORKFLOW,
+        watches=WATCHES,
+        concerns=concerns,
+        settings=APISchemeSettings,
+        finalizer=FINALIZER,
+        status=report_state,
+        check_every=lambda settings: settings.dns_check_interval,
+        max_retry_delay=lambda settings: settings.dns_check_interval,
+        gauges=[ALL_READY],
+        permissions=PERMISSIONS,
+    )
+
+
 def globalservice() -> Controller:
     from watchers.globalservice import WATCHES, concerns
     from workflows.globalservice import WORKFLOW
@@ -17,6 +42,81 @@ def globalservice() -> Controller:
     permissions = [Permission(SERVICE, ["update"], subresource="finalizers")]
     return Controller(
         "globalservice", SERVICE, WORKFLOW, watches=WATCHES, concerns=concerns, status=None, permissions=permissions
+    )
+
+
+def resourceimport() -> Controller:
+    from activities.resourceimport.claims import LEADER
+    from activities.resourceimport.reports import shape_event
+    from activities.resourceimport.settings import ImportSettings
+    from perdure.apis.antrea import ResourceImport
+    from watchers.resourceimport import WATCHES, concerns, suspends
+    from workflows.resourceimport import WORKFLOW
+
+    return Controller(
+        "resourceimport",
+        ResourceImport,
+        WORKFLOW,
+        cluster=LEADER,
+        clusters={LEADER: lambda settings: settings.leader_kubeconfig},
+        watches=WATCHES,
+        concerns=concerns,
+        suspends=suspends,
+        settings=ImportSettings,
+        status=None,
+        events=shape_event,
+        max_retry_delay=5,
+    )
+
+
+def serviceexport() -> Controller:
+    from activities.serviceexport import events
+    from activities.serviceexport.gauges import GAUGES
+    from activities.serviceexport.names import FINALIZER, HUB
+    from activities.serviceexport.outcome import report_outcome
+    from activities.serviceexport.settings import ExportSettings
+    from perdure.apis.kubeslice import ServiceExport
+    from watchers.serviceexport import WATCHES
+    from workflows.serviceexport import WORKFLOW
+
+    return Controller(
+        "serviceexport",
+        ServiceExport,
+        WORKFLOW,
+        watches=WATCHES,
+        settings=ExportSettings,
+        clusters={HUB: lambda settings: settings.hub_kubeconfig},
+        finalizer=FINALIZER,
+        status=report_outcome,
+        # What the hub or Istio's webhook refuses now, it may accept later, and no watch would tell.
+        refuses=lambda _: False,
+        max_retry_delay=5,
+        events=events.reshape,
+        gauges=GAUGES,
+        permissions=[events.PERMISSION],
+    )
+
+
+def sesame() -> Controller:
+    from activities.sesame.ownership import FINALIZER
+    from activities.sesame.rbac import granted
+    from activities.sesame.settings import SesameSettings
+    from activities.sesame.status import write_status
+    from perdure.apis.sesame import Sesame
+    from watchers.sesame import WATCHES
+    from workflows.sesame import WORKFLOW
+
+    return Controller(
+        "sesame",
+        Sesame,
+        WORKFLOW,
+        watches=WATCHES,
+        settings=SesameSettings,
+        finalizer=FINALIZER,
+        delete_without_finalizer=True,
+        status=write_status,
+        refuses=lambda _: False,  # even "invalid" can pass with no event, as when a pinned node port is freed
+        permissions=list(granted()),
     )
 
 

@@ -29,14 +29,14 @@ class Aws(Cloud):
     deleted_message = "Load balancer was deleted"
 
     def __init__(self, platform: Platform, account: Account) -> None:
-        self._platform = platform
+        self.platform = platform
         self._account = account
         self._route53 = account.client("route53")
         self._classic = account.client("elb")
         self._v2 = account.client("elbv2")
 
     def find_balancer(self, service: Mapping[str, Any]) -> Balancer | NoBalancer:
-        name = ("a" + service["metadata"]["uid"].replace("-", ""))[:32]  # As the cloud controller names it.
+        name = _balancer_name(service)
         found = self._describe_balancer(name)
         if found is None:
             return NoBalancer.DELETED if ingress_of(service) else NoBalancer.NOT_READY
@@ -46,10 +46,10 @@ class Aws(Cloud):
         return Balancer((normalise(found["DNSName"]),), alias_zone)
 
     def zones(self) -> tuple[list[Zone], list[str]]:
-        domain = self._platform.base_domain
+        domain = self.platform.base_domain
         wanted: list[tuple[Role, str, str]] = [
-            ("private", domain, self._platform.private_zone),
-            ("public", domain.partition(".")[2], self._platform.public_zone),
+            ("private", domain, self.platform.private_zone),
+            ("public", domain.partition(".")[2], self.platform.public_zone),
         ]
         zones, missing = [], []
         for role, name, configured in wanted:
@@ -89,11 +89,17 @@ class Aws(Cloud):
             and not record.raw["AliasTarget"].get("EvaluateTargetHealth")
         )
 
+    def leads_to(self, record: Record, service: Mapping[str, Any]) -> bool:
+        if super().leads_to(record, service):
+            return True
+        found = self._describe_balancer(_balancer_name(service))
+        return found is not None and record.points_at([found.get("DNSName", "")])
+
     def is_abandoned(self, record: Record, *, was_ready: bool) -> bool:
         host = normalise(record.raw.get("AliasTarget", {}).get("DNSName", ""))
         match = _SERVICE_BALANCER.match(host)
         # A balancer in another region would not be found here even if it were alive.
-        if match is None or f".{self._platform.region}." not in host:
+        if match is None or f".{self.platform.region}." not in host:
             return False
         return self._describe_balancer(match[1]) is None
 
@@ -177,6 +183,12 @@ class Aws(Cloud):
                 return method(**arguments)
 
         return self._retrying(attempt)
+
+
+def _balancer_name(service: Mapping[str, Any]) -> str:
+    """As the cloud controller names it."""
+    uid: str = service["metadata"]["uid"]
+    return f"a{uid.replace('-', '')}"[:32]
 
 
 def _unless_not_found(client: Any, **arguments: Any) -> Any:

@@ -16,6 +16,8 @@ from botocore.config import Config
 from botocore.credentials import CredentialResolver, Credentials, DeferredRefreshableCredentials
 from botocore.exceptions import BotoCoreError
 
+from perdure import conceal
+
 from .aws_errors import translated
 from .errors import BadConfiguration, NeedsPerson
 from .interface import CONNECT_TIMEOUT, READ_TIMEOUT
@@ -95,6 +97,7 @@ def _static(values: Mapping[str, str], problem: str) -> Any:
     if lacking := [key for key in _KEYS if not values.get(key)]:
         raise BadConfiguration(f"{problem} lacks {' and '.join(lacking)}")
     for key in (*_KEYS, "aws_session_token"):
+        conceal(values.get(key, ""))  # Reading the Secret concealed a config file only as a whole.
         if not re.fullmatch(r"[!-~]*", values.get(key, "")):
             raise BadConfiguration(f"{problem} its {key} has spaces or characters that are not ASCII")
     return Credentials(*(values[key] for key in _KEYS), values.get("aws_session_token"))

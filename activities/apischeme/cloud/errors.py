@@ -1,4 +1,4 @@
-"""How a cloud call can fail.
+"""How a cloud call can fail. What is `Failed` is retried with back-off, and what is `Refused` at the next check.
 
 The texts end up in an APIScheme's status, so the same failure always reads the same: no request ids and no times.
 They are raised `from None`, because an SDK's own exception can quote a credential and causes are kept in histories.
@@ -6,32 +6,34 @@ They are raised `from None`, because an SDK's own exception can quote a credenti
 
 import re
 
+from perdure import Failed, Refused
+
 
 class CloudError(Exception):
     """A call failed. This never means that what it asked for is absent."""
 
 
-class Passing(CloudError):
+class Passing(CloudError, Failed):
     """Throttled, timed out or a server error, even after a few quick retries. A write may have landed."""
 
 
-class ChangedMeanwhile(CloudError):
+class ChangedMeanwhile(CloudError, Failed):
     """The change does not fit what the zone holds, and was not applied. Read again and decide again."""
 
 
-class ZoneGone(CloudError):
+class ZoneGone(CloudError, Failed):
     """The zone does not exist (any more)."""
 
 
-class NeedsPerson(CloudError):
+class NeedsPerson(CloudError, Refused):
     """Denied, out of quota or rejected as invalid. Trying again soon will not help."""
 
 
-class BadConfiguration(CloudError):
+class BadConfiguration(CloudError, Refused):
     """The cluster's description, the credentials or the installation cannot be used."""
 
 
-class NoLongerWanted(CloudError):
+class NoLongerWanted(CloudError, Failed):
     """The caller withdrew a change before an attempt was sent. An earlier attempt that timed out may have landed."""
 
 

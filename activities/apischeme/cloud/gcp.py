@@ -28,7 +28,7 @@ class Gcp(Cloud):
     deleted_message = "Forwarding rule was deleted on cloud provider"
 
     def __init__(self, platform: Platform, account: Account) -> None:
-        self._platform = platform
+        self.platform = platform
         self._account = account
         self._dns = _endpoint("dns")
         self._compute = _endpoint("compute")
@@ -45,7 +45,7 @@ class Gcp(Cloud):
         return Balancer(targets) if targets[0] in self._forwarded_addresses() else NoBalancer.DELETED
 
     def zones(self) -> tuple[list[Zone], list[str]]:
-        configured: dict[Role, str] = {"private": self._platform.private_zone, "public": self._platform.public_zone}
+        configured: dict[Role, str] = {"private": self.platform.private_zone, "public": self.platform.public_zone}
         zones: dict[tuple[str, str], Zone] = {}
         for role, text in configured.items():
             if not text:
@@ -99,7 +99,7 @@ class Gcp(Cloud):
     def _forwarded_addresses(self) -> set[str]:
         """The addresses of all the region's forwarding rules. A partial list is an error: it would prove nothing."""
         action = "compute.forwardingRules.list"
-        url = _url(self._compute, "projects", self._account.project, "regions", self._platform.region)
+        url = _url(self._compute, "projects", self._account.project, "regions", self.platform.region)
         addresses = set()
         for page in self._pages(action, f"{url}/forwardingRules", {}, {}):
             if page.get("warning", {}).get("code") in _INCOMPLETE:

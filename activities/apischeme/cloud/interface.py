@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar
 
 from .errors import NeedsPerson, NoLongerWanted, Passing, ZoneGone
-from .values import Balancer, NoBalancer, Record, Records, Survey, Zone
+from .platform import Platform
+from .values import Balancer, NoBalancer, Record, Records, Survey, Zone, status_targets
 
 T = TypeVar("T")
 
@@ -31,6 +32,8 @@ class Cloud(ABC):
 
     deleted_message: ClassVar[str]
     """What the status says of `NoBalancer.DELETED` on this cloud."""
+
+    platform: Platform
 
     rejected = False
     """Whether a call has needed a person, who may since have replaced credentials that the SDK loaded itself."""
@@ -66,6 +69,10 @@ class Cloud(ABC):
     @abstractmethod
     def delete(self, seen: Records, still_wanted: StillWanted) -> None:
         """Delete the A set exactly as seen, if there was one. `ChangedMeanwhile` if it differs or is gone."""
+
+    def leads_to(self, record: Record, service: Mapping[str, Any]) -> bool:
+        """Whether the set points at a Service's balancer."""
+        return record.points_at(status_targets(service))
 
     def survey(self, name: str) -> Survey:
         """Read a name in every zone. A zone that does not exist is reported in the result, not raised."""

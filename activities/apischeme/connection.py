@@ -1,0 +1,47 @@
+"""Finds the cluster's cloud and credentials. Nothing here is watched, so it is read afresh each time."""
+
+from __future__ import annotations
+
+import base64
+
+from activities.apischeme.cloud import SECRET_NAMESPACE, Cloud, CloudError, Connector, needs_install_config, platform_of
+from activities.apischeme.settings import SchemeContext
+from activities.apischeme.status import NO_CLIENT
+from perdure import ApiError, Failed, Json, Kind, Permission, Refused
+from perdure.apis.builtin import CONFIG_MAP, SECRET
+from perdure.apis.openshift import DNS, INFRASTRUCTURE
+
+_INSTALL_CONFIG = "cluster-config-v1"
+_SECRETS = [f"cloud-ingress-operator-credentials-{cloud}" for cloud in ("aws", "gcp")]
+
+PERMISSIONS = (
+    Permission(INFRASTRUCTURE, ["get"], names=["cluster"]),
+    Permission(DNS, ["get"], names=["cluster"]),
+    Permission(CONFIG_MAP, ["get"], namespace="kube-system", names=[_INSTALL_CONFIG]),
+    Permission(SECRET, ["get"], namespace=SECRET_NAMESPACE, names=_SECRETS),
+)
+
+_connector = Connector()
+
+
+async def connect(ctx: SchemeContext) -> Cloud:
+    try:
+        infrastructure, dns, config = await _setting(ctx, INFRASTRUCTURE), await _setting(ctx, DNS), None
+        if needs_install_config(infrastructure):
+            config = await ctx.get(CONFIG_MAP, _INSTALL_CONFIG, "kube-system", live=True)
+        platform = platform_of(infrastructure, dns, config)
+        secret = await ctx.get(SECRET, platform.secret_name, SECRET_NAMESPACE, live=True)
+        data = None if secret is None else {k: base64.b64decode(v or "") for k, v in (secret.get("data") or {}).items()}
+        return await ctx.probe(_connector.connect, platform, data)
+    except (ApiError, CloudError) as error:
+        outcome = Refused if isinstance(error, Refused) else Failed
+        raise outcome(f"Couldn't create a Cloud Client: {error}", reason=NO_CLIENT) from None
+
+
+async def _setting(ctx: SchemeContext, kind: Kind) -> Json | None:
+    try:
+        return await ctx.get(kind, "cluster", live=True)
+    except ApiError as error:
+        if error.status == 404:  # Not even the kind is served, which for DNS is no obstacle on AWS.
+            return None
+        raise

@@ -1,0 +1,31 @@
+"""The flags of `apischeme`."""
+
+from __future__ import annotations
+
+import re
+
+from pydantic import field_validator
+
+from perdure import CommaList, Context, Duration, Settings
+from perdure.apis.openshift import APIScheme
+
+
+class APISchemeSettings(Settings):
+    apischeme_namespaces: CommaList = ()
+    """The namespaces whose APISchemes are served. Default: all."""
+    dns_check_interval: Duration = 60
+    """How often load balancers and DNS records are checked, and the longest wait between two tries."""
+
+    @field_validator("apischeme_namespaces")
+    @classmethod
+    def _are_namespaces(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        for name in names:
+            if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+                raise ValueError(f"{name!r} is not the name of a namespace")
+        return names
+
+    def serves(self, namespace: str) -> bool:
+        return not self.apischeme_namespaces or namespace in self.apischeme_namespaces
+
+
+SchemeContext = Context[APIScheme, APISchemeSettings]

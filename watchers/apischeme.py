@@ -1,0 +1,32 @@
+"""APISchemes and the API server's Services, matched by name: a Service that lost its labels still matters."""
+
+from __future__ import annotations
+
+from activities.apischeme.ledger import NAMED, names_of
+from activities.apischeme.rules import FINALIZER, SERVICE_NAMESPACE, is_enabled
+from activities.apischeme.settings import APISchemeSettings
+from perdure import Json, Key, View, Watch, finalizers_of, terminating
+from perdure.apis.builtin import SERVICE
+from perdure.apis.openshift import API_SCHEME
+
+
+def concerns(view: View[APISchemeSettings], scheme: Json) -> bool:
+    # Not even a deletion is served elsewhere: whoever writes a ledger chooses which records are deleted.
+    if not view.settings.serves(Key.of(scheme).namespace):
+        return False
+    return FINALIZER in finalizers_of(scheme) if terminating(scheme) else is_enabled(scheme)
+
+
+def _users(view: View, service: Json) -> list[Key]:
+    return [Key.of(each) for each in view.find(NAMED, Key.of(service).name)]
+
+
+def _rivals(view: View, scheme: Json) -> set[Key]:
+    return {Key.of(each) for name in names_of(scheme) for each in view.find(NAMED, name)} - {Key.of(scheme)}
+
+
+WATCHES = (
+    # Every namespace, served or not, since any APIScheme can hold a name.
+    Watch(API_SCHEME, wakes=_rivals, indexes=[NAMED]),
+    Watch(SERVICE, wakes=_users, namespace=SERVICE_NAMESPACE, writes=True),
+)

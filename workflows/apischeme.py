@@ -1,0 +1,25 @@
+"""One workflow for each APIScheme. After a rename, the old endpoint works until the new one is published."""
+
+from activities.apischeme.steps import (
+    check_inputs,
+    copy_allow_list,
+    ensure_service,
+    publish_records,
+    reserve_name,
+    retire_old_names,
+    withdraw_records,
+)
+from perdure import Stage, Workflow, add_finalizer
+
+WORKFLOW = Workflow(
+    "APIScheme",
+    ensure=[
+        check_inputs,
+        add_finalizer,
+        reserve_name,
+        Stage(ensure_service, copy_allow_list),
+        publish_records,
+        retire_old_names,
+    ],
+    delete=[withdraw_records],
+)
