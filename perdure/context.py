@@ -15,7 +15,7 @@ from perdure.apis.kind import Json, Key, Kind
 from perdure.apis.resource import Resource
 from perdure.errors import InvalidObject, Refused, Waiting
 from perdure.kube.objects import finalizers_of, terminating, timestamp
-from perdure.kube.store import Index
+from perdure.kube.store import AllOf, Index
 from perdure.redaction import redact
 from perdure.settings import Settings
 from perdure.text import clip
@@ -80,9 +80,12 @@ class Context(Generic[R, S]):
         namespace = self.key.namespace if namespace is None else namespace
         return await self._access.get(kind, Key(namespace if kind.namespaced else "", name), live)
 
-    async def find(self, index: Index, value: Hashable) -> list[Json]:
-        """The cached objects that `index` files under `value`, by namespace and name."""
-        return await self._access.find(index, value)
+    async def find(self, index: Index, value: Hashable, *more: Hashable) -> list[Json]:
+        """The cached objects that `index` files under all the values, by namespace and name.
+
+        It takes as long as looking up the rarest of them.
+        """
+        return await self._access.find(index, AllOf((value, *more)) if more else value)
 
     async def select(
         self, kind: Kind, namespace: str = "", labels: Mapping[str, str | None] | None = None, *, live: bool = False

@@ -11,6 +11,10 @@ from perdure.apis.kind import Json, Key, Kind
 log = logging.getLogger(__name__)
 
 
+class AllOf(frozenset[Hashable]):
+    """In place of one value to look up: the objects that are filed under every one of these."""
+
+
 @dataclass(frozen=True, eq=False)
 class Index:
     """Files each object of a watched kind under the values that `values` returns, for `find` to look up."""
@@ -25,6 +29,10 @@ class Index:
             log.warning("cannot index %s %s: %r", self.kind.name, Key.of(obj), error)
             return frozenset()
 
+    def files(self, obj: Json, value: Hashable) -> bool:
+        """Whether a look-up of `value` would find this object."""
+        return value <= self.of(obj) if isinstance(value, AllOf) else value in self.of(obj)
+
 
 class Store:
     def __init__(self) -> None:
@@ -38,8 +46,13 @@ class Store:
     def find(self, index: Index, value: Hashable) -> list[Json]:
         if index not in self._indexes:
             raise LookupError(f"this index of {index.kind.name} is not among the indexes of the controller's Watch")
+        values = value if isinstance(value, AllOf) else (value,)
+        fewest, *others = sorted((self._indexes[index].get(each, {}) for each in values), key=len)
+        keys = sorted(fewest)
+        for other in others:
+            keys = [key for key in keys if key in other]
         # Gauges are read from another thread, so an object can go between the two look-ups.
-        return list(filter(None, map(self.objects.get, sorted(self._indexes[index].get(value, ())))))
+        return list(filter(None, map(self.objects.get, keys)))
 
     def put(self, key: Key, new: Json | None) -> Json | None:
         """Stores an object, or removes it. Returns the one that was there."""
