@@ -1,0 +1,1 @@
+"""The steps of `serviceexport`, and the rules that they follow."""

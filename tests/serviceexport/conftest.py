@@ -1,0 +1,52 @@
+import secrets
+
+import pytest
+
+from perdure.apis.kubeslice import SERVICE_EXPORT
+from perdure.lab.network import Ports
+from perdure.testing import eventually
+from tests.serviceexport import scenario
+from tests.serviceexport.relay import Relay
+from tests.serviceexport.shop import Shop
+
+
+@pytest.fixture(scope="module")
+def relay(lab):
+    with Relay(lab.remote()) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def metrics_address():
+    ports = Ports()
+    yield f"127.0.0.1:{ports.reserve()}"
+    ports.close()
+
+
+@pytest.fixture(scope="module")
+def operator(lab, relay, metrics_address):
+    flags = scenario.prepare(lab)
+    flags[flags.index("--hub-kubeconfig") + 1] = lab.remote().write_kubeconfig(lab.dir / "relayed-hub", url=relay.url)
+    flags += ["--metrics-bind-address", metrics_address, "--disabled-events", "ServiceExportStatusPending,Other"]
+    with lab.operator("serviceexport", *flags) as process:
+        yield process
+
+
+@pytest.fixture
+def shops(lab, operator):
+    """Makes shops, and afterwards checks that their exports, in whatever state, can be deleted."""
+    made = []
+
+    def make(namespace=None):
+        made.append(Shop(lab, namespace or f"shop-{secrets.token_hex(4)}"))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.close()
+    eventually(lambda: not any(lab.cluster.list(SERVICE_EXPORT, each.namespace) for each in made))
+
+
+@pytest.fixture
+def shop(shops):
+    return shops()

@@ -1,0 +1,269 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+import urllib3
+from prometheus_client.parser import text_string_to_metric_families
+
+from perdure import dig
+from perdure.apis import istio
+from perdure.apis.builtin import CRD, POD
+from perdure.apis.istio import SERVICE_ENTRY, VIRTUAL_SERVICE
+from perdure.apis.kubeslice import SERVICE_EXPORT, SERVICE_EXPORT_CONFIG, SLICE
+from perdure.testing import consistently, eventually
+from tests.serviceexport import scenario
+from tests.serviceexport.relay import AWAY
+from tests.serviceexport.shop import CLUSTER, FINALIZER, PROJECT, SYSTEM, manifest
+
+PODS = {"cart-a": "10.7.0.10", "cart-b": "10.7.0.11"}
+EXAMPLES = Path(__file__).parents[2] / "examples" / "serviceexport"
+
+
+def gauges(address, shop):
+    """The shop's series, as {(gauge, export): sample}."""
+    try:
+        text = urllib3.request("GET", f"http://{address}/metrics", retries=False).data.decode()
+    except urllib3.exceptions.HTTPError as error:
+        raise AssertionError(error) from None
+    return {
+        (sample.name.removeprefix("kubeslice_serviceexport_"), sample.labels["slice_service"]): sample
+        for family in text_string_to_metric_families(text)
+        for sample in family.samples
+        if sample.labels.get("slice_namespace") == shop.namespace
+    }
+
+
+def weights(shop, kind):
+    return [item["weight"] for rule in dig(shop.route(), "spec", kind) or () for item in rule["route"]]
+
+
+def test_the_scenario_ends_alike_for_two_instances(lab, operator):
+    names, seen = ("one", "two"), {}
+    for phase in ("create", "change", "delete"):
+        for name in names:
+            getattr(scenario, phase)(lab, name)
+        eventually(lambda phase=phase: all(scenario.converged(lab, name, phase) for name in names))
+        eventually(lambda: scenario.snapshot(lab, "one") == scenario.snapshot(lab, "two"))
+        seen[phase] = scenario.snapshot(lab, "one")
+    for name in names:
+        scenario.cleanup(lab, name)
+
+    entries = [entry["metadata"]["name"] for entry in seen["create"]["entries"]]
+    assert entries == ["cart-a-NAME-ingress", "cart-b-cart-NAME-ingress"]
+    assert seen["create"]["record"]["spec"]["serviceDiscoveryEndpoints"] == [
+        {
+            "podName": "cart-NAME-ingress",
+            "cluster": CLUSTER,
+            "nsmIp": "10.7.0.2",
+            "dnsName": "cart-ingress.east.NAME.svc.slice.local",
+            "port": 8080,
+        }
+    ]
+    assert all(seen["delete"]["bystanders"])
+    assert seen["delete"]["bystanders"] == seen["create"]["bystanders"]
+
+
+def test_the_example(lab, shops):
+    bakery, kubectl = shops("bakery"), [lab.bin("kubectl"), "apply"]
+    subprocess.run([*kubectl, "-f", EXAMPLES], env=lab.env, check=True)
+    statuses = ["--server-side", "--subresource=status", "-f", EXAMPLES / "stand-ins.yaml"]
+    subprocess.run([*kubectl, *statuses], env=lab.env, check=True)
+    bakery.reaches("READY", "orders", availableEndpoints=2, exposedPorts="8000/TCP")
+    published = bakery.record("orders")["spec"]["serviceDiscoveryEndpoints"]
+    assert [each["nsmIp"] for each in published] == ["10.7.0.10", "10.7.0.11"]
+    lab.cluster.delete(SLICE, "amber", SYSTEM)
+
+
+def test_both_gauges_follow_the_exports(shop, metrics_address):
+    def values():
+        return {key: sample.value for key, sample in gauges(metrics_address, shop).items()}
+
+    shop.open(PODS)
+    shop.export(aliases=["a.example", "b.example", "c.example"])
+    shop.export("empty", selector={"matchLabels": {"app": "none"}})
+    shop.export("early", slice="missing", aliases=["d.example"])
+    eventually(lambda: "ServiceExportSliceFetchFailed" in shop.events("early"))
+    empty = {("endpoints", "empty"): 0, ("aliases", "empty"): 0}
+    eventually(lambda: values() == {("endpoints", "cart"): 2, ("aliases", "cart"): 3, **empty})
+    for gauge in ("endpoints", "aliases"):
+        assert gauges(metrics_address, shop)[gauge, "cart"].labels == {
+            "slice": shop.namespace,
+            "slice_namespace": shop.namespace,
+            "slice_service": "cart",
+            "slice_cluster": CLUSTER,
+            "slice_reporting_controller": "workerOperator",
+            "slice_project": PROJECT,
+        }
+
+    shop.export(aliases=["a.example"])
+    shop.cluster.delete(POD, "cart-b", shop.namespace)
+    eventually(lambda: values() == {("endpoints", "cart"): 1, ("aliases", "cart"): 1, **empty})
+    shop.unexport()
+    eventually(lambda: values() == empty)
+
+
+def test_events_are_kubeslices(shop):
+    shop.open(PODS).set_slice(applicationNamespaces=[])
+    shop.export()
+    eventually(lambda: "ServiceExportInitialStatusUpdated" in shop.events())
+    shop.set_slice(applicationNamespaces=[shop.namespace])
+    shop.reaches("READY")
+    shop.export(aliases=["cart.example"])
+    synced = "SyncServiceExportStatusSuccessfully"
+    eventually(lambda: dig(shop.events(), synced, "count") == 2)
+    uid = shop.get()["metadata"]["uid"]
+    shop.unexport()
+    deleted = eventually(lambda: shop.events().get("ServiceExportDeleted"))
+
+    # The operator runs with ServiceExportStatusPending disabled.
+    assert set(shop.events()) == {"ServiceExportInitialStatusUpdated", synced, "ServiceExportDeleted"}
+    assert (deleted["action"], deleted["type"]) == ("DeleteServiceExport", "Warning")
+    assert (deleted["involvedObject"]["uid"], deleted["source"]) == (uid, {"component": "sliceController"})
+    assert deleted["metadata"]["annotations"] == {"release": "v1alpha1"}
+    assert deleted["metadata"]["labels"] == {
+        "sliceName": shop.namespace,
+        "sliceCluster": CLUSTER,
+        "sliceProject": PROJECT,
+        "sliceNamespace": SYSTEM,
+        "reportingControllerName": "worker",
+        "eventTitle": "ServiceExportDeleted",
+    }
+
+
+@pytest.mark.parametrize("answer", [AWAY, 401, 403, 503])
+def test_a_failing_hub_loses_nothing_and_is_caught_up_with(shop, relay, answer):
+    shop.open(PODS, gateway=True)
+    for name in ("cart", "doomed", "settled"):
+        shop.export(name)
+    for name in ("cart", "doomed", "settled"):
+        shop.reaches("READY", name)
+
+    with relay.failing(answer):
+        audits = shop.cluster.audit(), shop.hub.audit()
+        shop.unexport("doomed")
+        shop.export(aliases=["cart.example"])
+        shop.export("new")
+        shop.reaches("ERROR", lastSync=None, aliases=["cart.example"])
+        shop.reaches("ERROR", "new", availableEndpoints=2)
+        eventually(lambda: "SyncServiceExportStatusFailed" in shop.events())
+        assert shop.get("doomed")["metadata"]["finalizers"] == [FINALIZER]
+        assert shop.status("settled")["exportStatus"] == "READY"
+        assert [write for audit in audits for write in audit.writes() if write.verb == "delete"] == []
+
+    assert shop.reaches("READY")["lastSync"]
+    assert shop.record()["spec"]["aliases"] == ["cart.example"]
+    shop.reaches("READY", "new")
+    eventually(lambda: not shop.get("doomed"))
+    assert not (shop.record("doomed") or shop.route("doomed") or shop.entries("doomed"))
+
+
+def test_a_start_without_istio_and_without_the_hub(lab, shops, operator, relay, metrics_address):
+    direct, routed = shops().open(PODS), shops().open(PODS, gateway=True)
+    direct.export("settled", aliases=["cart.example"])
+    direct.reaches("READY", "settled")
+    eventually(lambda: "SyncServiceExportStatusSuccessfully" in direct.events("settled"))
+    operator.stop()
+    for kind in (SERVICE_ENTRY, VIRTUAL_SERVICE):
+        lab.cluster.delete(CRD, kind.resource)
+    eventually(lambda: not any(lab.cluster.get(CRD, kind.resource) for kind in (SERVICE_ENTRY, VIRTUAL_SERVICE)))
+    audits = lab.cluster.audit(), lab.remote().audit()
+    try:
+        with relay.failing(AWAY):
+            operator.start()
+            direct.export()
+            direct.reaches("ERROR", availableEndpoints=2)
+            assert gauges(metrics_address, direct)["aliases", "settled"].value == 1
+        direct.reaches("READY")
+        direct.unexport()
+        eventually(lambda: not direct.get())
+
+        routed.export()
+        eventually(lambda: routed.status().get("lastSync"))
+        consistently(lambda: routed.status()["exportStatus"] == "PENDING", 0.5)
+    finally:
+        lab.cluster.install(istio.STAND_INS)
+    routed.reaches("READY")
+    assert (len(routed.entries()), weights(routed, "http")) == (2, [50, 50])
+    lab.cluster.delete(routed.route())
+    eventually(routed.route)
+    assert [write for audit in audits for write in audit.writes() if write.name.startswith("settled")] == []
+
+
+def test_two_exports_with_one_record_name(shops):
+    first = shops()
+    second = shops(f"x-{first.namespace}")
+    first.open(PODS, gateway=True).export("cart-x")
+    first.reaches("READY", "cart-x")
+    held = first.record("cart-x"), first.route("cart-x")
+
+    second.open(PODS, gateway=True).export()
+    second.reaches("ERROR")
+    eventually(lambda: "SyncServiceExportStatusFailed" in second.events())
+    second.unexport()
+    eventually(lambda: not second.get())
+    assert (second.record(), second.route()) == held
+
+    second.export()
+    second.reaches("ERROR")
+    first.unexport("cart-x")
+    second.reaches("READY")
+    eventually(lambda: not first.get("cart-x"))
+    assert second.record()["spec"]["serviceNamespace"] == second.namespace
+    assert f"cart.{second.namespace}.svc.slice.local" in second.route()["spec"]["hosts"]
+
+
+def test_a_new_export_waits_for_its_namesakes_record_to_go(shop):
+    def hold(finalizers):
+        shop.hub.patch(SERVICE_EXPORT_CONFIG, shop.record_name(), PROJECT, {"metadata": {"finalizers": finalizers}})
+
+    shop.open(PODS).export()
+    shop.reaches("READY")
+    hold(["example.com/hub"])
+    shop.unexport()
+    eventually(lambda: not shop.get())
+    shop.export(aliases=["cart.example"])
+    shop.reaches("PENDING", availableEndpoints=2)
+    consistently(lambda: "aliases" not in shop.record()["spec"] and shop.status()["exportStatus"] == "PENDING", 0.5)
+    hold(None)
+    shop.reaches("READY")
+    assert shop.record()["spec"]["aliases"] == ["cart.example"]
+
+
+def test_istio_objects_are_repaired_and_outlast_a_gap_in_the_slice(shop):
+    cluster, name = shop.cluster, f"cart-a-{shop.namespace}-ingress"
+    shop.open(PODS, gateway=True).export()
+    shop.reaches("READY")
+    wanted, route = shop.entries()[name], shop.route()
+
+    cluster.patch(SERVICE_ENTRY, name, SYSTEM, {"metadata": {"labels": {"team": "a"}}, "spec": {"hosts": ["stray"]}})
+    eventually(lambda: dig(shop.entries(), name, "spec") == wanted["spec"])
+    assert shop.entries()[name]["metadata"]["labels"] == wanted["metadata"]["labels"] | {"team": "a"}
+
+    for item, weight in zip(route["spec"]["http"][0]["route"], (90, 10), strict=True):
+        item["weight"] = weight
+    cluster.patch(VIRTUAL_SERVICE, route["metadata"]["name"], SYSTEM, {"spec": route["spec"] | {"gateways": ["x"]}})
+    eventually(lambda: shop.route()["spec"] == route["spec"])
+    shop.export(ports=[{"name": "raw", "containerPort": 9000}])
+    eventually(lambda: weights(shop, "tcp") == [50, 50] and not weights(shop, "http"))
+
+    published = shop.record(), shop.route(), shop.entries()
+    shop.set_slice(appPods=[])
+    shop.reaches("PENDING", availableEndpoints=None)
+    cluster.delete(SLICE, shop.namespace, SYSTEM)
+    eventually(lambda: "ServiceExportSliceFetchFailed" in shop.events())
+    assert (shop.record(), shop.route(), shop.entries()) == published
+    shop.unexport()
+    eventually(lambda: not shop.get())
+    assert not (shop.record() or shop.route() or shop.entries())
+
+
+def test_a_bad_export_says_why(shop):
+    long = "n" * 64
+    shop.open(PODS, gateway=True)
+    shop.cluster.apply(manifest(SERVICE_EXPORT, "bare", shop.namespace))
+    shop.export("odd", slice="no such\nslice")
+    shop.export("vague", selector={"matchExpressions": [{"key": "app", "operator": "Like"}]})
+    shop.export(long)
+    for name, said in {"bare": "no spec", "odd": "spec.slice", "vague": "'Like'", long: "63 characters"}.items():
+        shop.reaches("ERROR", name)
+        assert said in eventually(lambda name=name: shop.events(name).get("ServiceExportInvalid"))["message"]

@@ -1,0 +1,21 @@
+"""One workflow for each ServiceExport. A step that is not done ends the pass, and leaves the rest as it is."""
+
+from activities.serviceexport.steps import (
+    delete_istio_objects,
+    delete_record,
+    find_endpoints,
+    label_slice,
+    prune_entries,
+    publish_record,
+    release,
+    start_status,
+    write_entries,
+    write_route,
+)
+from perdure import Workflow
+
+WORKFLOW = Workflow(
+    "ServiceExport",
+    ensure=[label_slice, start_status, find_endpoints, publish_record, write_entries, write_route, prune_entries],
+    delete=[delete_record, delete_istio_objects, release],
+)
