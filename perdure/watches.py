@@ -40,9 +40,9 @@ class Watch:
     `wakes` names the workflows that an object concerns. It is called with the object as it was and as it is, and may
     name too many: those with nothing to do are not woken. An object of the controller's own kind always wakes itself.
 
-    `namespace` and `labels` narrow the watch; a label whose value is None need only exist. `trim` returns the part of
-    an object that is worth keeping. `writes` says that steps create, change and delete such objects. An `optional`
-    kind counts as empty while its CRD is not installed.
+    `namespace`, `name` and `labels` narrow the watch; a label whose value is None need only exist. `trim` returns the
+    part of an object that is worth keeping. `writes` says that steps create, change and delete such objects. An
+    `optional` kind counts as empty while its CRD is not installed.
     """
 
     kind: Kind
@@ -50,6 +50,7 @@ class Watch:
     wakes: Callable[[View[Any], Json], Iterable[Key]] | None = None
     indexes: Sequence[Index] = ()
     namespace: str | Callable[[Any], str] = ""
+    name: str = ""
     labels: Mapping[str, str | None] = field(default_factory=dict)
     trim: Callable[[Json], Json] | None = None
     writes: bool = False

@@ -41,9 +41,11 @@ class Selection:
     namespace: str = ""
     labels: tuple[tuple[str, str | None], ...] = ()
     trim: Callable[[Json], Json] | None = None
+    name: str = ""
 
     def holds(self, obj: Json) -> bool:
-        return self.namespace in ("", obj["metadata"].get("namespace")) and has_labels(obj, dict(self.labels))
+        namespace, name, _ = Key.of(obj)
+        return self.namespace in ("", namespace) and self.name in ("", name) and has_labels(obj, dict(self.labels))
 
     def trimmed(self, obj: Json) -> Json:
         """What is kept of an object: always its identity, its finalizers and Perdure's own annotations."""
@@ -63,7 +65,8 @@ class Selection:
 
     @property
     def query(self) -> dict[str, str]:
-        return {"labelSelector": selector(dict(self.labels))} if self.labels else {}
+        by_name = {"fieldSelector": f"metadata.name={self.name}"} if self.name else {}
+        return by_name | ({"labelSelector": selector(dict(self.labels))} if self.labels else {})
 
 
 class Listener(Protocol):
