@@ -1,0 +1,1 @@
+"""The steps of `sesame`, and the rules that they follow."""
