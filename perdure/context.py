@@ -36,7 +36,7 @@ def parse(model: type[M], obj: Json) -> M:
         return model.model_validate(obj)
     except ValidationError as error:
         faults = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
-        raise InvalidObject(f"not a valid {model.__name__}: {faults}", reason="InvalidObject") from None
+        raise InvalidObject(f"not a valid {model.__name__}: {faults}", obj) from None
 
 
 class Context(Generic[R, S]):

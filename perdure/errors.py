@@ -29,7 +29,13 @@ class Failed(StepError):
 
 
 class InvalidObject(Refused):
-    """An object does not fit its model."""
+    """An object, `subject`, does not fit its model."""
+
+    REASON = "InvalidObject"
+
+    def __init__(self, message: str, subject: object) -> None:
+        super().__init__(message, reason=self.REASON)
+        self.subject = subject
 
 
 class UsageError(Exception):

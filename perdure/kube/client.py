@@ -89,14 +89,14 @@ class Client:
         request = f"update {f'the {subresource} of ' if subresource else ''}{kind.name} {key}"
         return await self.request("PATCH", target, request, patch, {"fieldManager": FIELD_MANAGER}, MERGE)
 
-    async def delete(self, kind: Kind, obj: Json) -> None:
-        """Deletes exactly the version given, and its dependents in the background."""
+    async def delete(self, kind: Kind, obj: Json) -> Json:
+        """Deletes exactly the version given, and its dependents in the background. Returns a Status or the object."""
         key, meta = Key.of(obj), obj["metadata"]
         options = {
             "preconditions": {"uid": meta["uid"], "resourceVersion": meta["resourceVersion"]},
             "propagationPolicy": "Background",
         }
-        await self.request("DELETE", path(kind, key), f"delete {kind.name} {key}", options)
+        return await self.request("DELETE", path(kind, key), f"delete {kind.name} {key}", options)
 
     async def watch(self, kind: Kind, namespace: str, query: Query, seconds: int) -> AsyncIterator[Json | None]:
         """None once the server has accepted the watch, then its events until the server ends it."""

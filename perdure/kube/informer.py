@@ -124,8 +124,8 @@ class Informer:
             # The watch is broken or silent. One list serves every reader, and mends the watch as well.
             self._list_waiters.append(waiter := asyncio.get_running_loop().create_future())
             self._list_wanted.set()
-            return await waiter
-        return None
+            await waiter
+            return
 
     async def run(self) -> None:
         delay, must_list = _FIRST_DELAY, True

@@ -47,6 +47,12 @@ def finalizers_of(obj: Json) -> list[str]:
     return obj["metadata"].get("finalizers") or []
 
 
+def held(obj: Json) -> bool:
+    """Whether the object is being deleted but cannot go yet. A Namespace keeps some finalizers in its spec."""
+    grace = obj["metadata"].get("deletionGracePeriodSeconds")
+    return terminating(obj) and bool(finalizers_of(obj) or grace or dig(obj, "spec", "finalizers"))
+
+
 def version_of(obj: Json) -> int:
     return int(obj["metadata"].get("resourceVersion") or 0)
 

@@ -1,0 +1,143 @@
+"""Makes flags of settings, those of the chosen controllers included."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, TypeVar
+
+import typer
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_settings import SettingsError
+
+from perdure.controller import Controller
+from perdure.errors import UsageError
+from perdure.runtime import loader
+from perdure.settings import CommaList, Settings
+
+S = TypeVar("S", bound=Settings)
+
+_PREFIX = "setting_"
+
+
+class Chosen(Settings):
+    controllers: CommaList = ()
+    """Controllers, by name or as module:name, with commas. Their own flags are listed once this is given."""
+
+
+def flag(field: str) -> str:
+    return f"--{field.replace('_', '-')}"
+
+
+def variable(field: str) -> str:
+    return f"PERDURE_{field.upper()}"
+
+
+class Given:
+    """What a command was given, in flags and variables."""
+
+    def __init__(self, values: Mapping[str, object], controllers: Sequence[Controller]) -> None:
+        self._values = values
+        self.chosen = controllers
+        """The controllers named by --controllers."""
+
+    @cached_property
+    def controllers(self) -> Sequence[Controller]:
+        """The chosen controllers, or else all that are installed."""
+        return self.chosen or loader.load(loader.installed())
+
+    def settings(self, model: type[S], owner: str = "") -> S:
+        values: dict[str, Any] = {name: value for name, value in self._values.items() if name in model.model_fields}
+        try:
+            return model(**values)
+        except ValidationError as error:
+            raise UsageError("; ".join(_fault(dict(each), values, owner) for each in error.errors())) from None
+        except SettingsError as error:
+            raise UsageError(str(error)) from None
+
+    def configured(self) -> dict[Controller, Settings]:
+        return {controller: self.settings(controller.settings, controller.name) for controller in self.controllers}
+
+
+@dataclass(frozen=True)
+class Command:
+    """A function whose first parameter is `Given`, and whose others are typer's."""
+
+    function: Callable[..., int | None]
+    models: Sequence[type[Settings]]
+    controllers: Literal["none", "names", "settings"]
+
+    def bind(self, arguments: Sequence[str]) -> Callable[..., None]:
+        """The function that typer calls. Which flags it has depends on the controllers that `arguments` choose."""
+        chosen = loader.load(_peek(arguments)) if arguments and self.controllers != "none" else []
+        models: list[type[Settings]] = [*([] if self.controllers == "none" else [Chosen]), *self.models]
+        fields = {name: (field, None) for model in models for name, field in model.model_fields.items()}
+        theirs = dict(_controllers_fields(chosen, fields)) if self.controllers == "settings" else {}
+
+        def call(**values: Any) -> None:
+            flags = {name.removeprefix(_PREFIX): values.pop(name) for name in list(values) if name.startswith(_PREFIX)}
+            given = Given({name: value for name, value in flags.items() if value is not None}, chosen)
+            raise typer.Exit(self.function(given, **values) or 0)
+
+        own = list(inspect.signature(self.function, eval_str=True).parameters.values())[1:]
+        parameters = [*own, *(_parameter(name, *each) for name, each in {**fields, **theirs}.items())]
+        vars(call)["__signature__"] = inspect.Signature(parameters)
+        call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        call.__doc__ = self.function.__doc__
+        return call
+
+
+def command(
+    *models: type[Settings], controllers: Literal["none", "names", "settings"] = "none"
+) -> Callable[[Callable[..., int | None]], Command]:
+    """Declares a command with a flag for each field of `models`. It may return its exit code.
+
+    `controllers` adds --controllers ("names"), or that and the chosen controllers' own flags ("settings").
+    """
+    return lambda function: Command(function, models, controllers)
+
+
+def _peek(arguments: Sequence[str]) -> Sequence[str]:
+    values: dict[str, Any] = {}
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=True):
+        if argument.partition("=")[0] == "--controllers":
+            values["controllers"] = argument.partition("=")[2] if "=" in argument else following
+    return Chosen(**values).controllers
+
+
+def _controllers_fields(
+    controllers: Sequence[Controller], taken: Mapping[str, object]
+) -> Iterator[tuple[str, tuple[FieldInfo, str]]]:
+    for controller in controllers:
+        for name, field in controller.settings.model_fields.items():
+            if name in taken:
+                raise UsageError(f"controller {controller.name}: {flag(name)} is one of Perdure's own flags")
+            yield name, (field, f"Options of {controller.name}")
+
+
+def _parameter(name: str, field: FieldInfo, panel: str | None) -> inspect.Parameter:
+    switch = field.annotation in (bool, bool | None)
+    default = " Required." if field.is_required() else f" Default: {field.default}." if field.default else ""
+    option = typer.Option(
+        f"{flag(name)}/--no-{flag(name)[2:]}" if switch else flag(name),
+        help=f"{field.description or ''}{default} ({variable(name)})".replace("[", "\\["),
+        metavar=None if switch else "VALUE",
+        show_default=False,
+        rich_help_panel=panel,
+    )
+    annotation = Annotated[bool | None, option] if switch else Annotated[str | None, option]
+    return inspect.Parameter(_PREFIX + name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _fault(error: Mapping[str, Any], flags: Mapping[str, object], owner: str) -> str:
+    message = str(error["msg"]).removeprefix("Value error, ")
+    if not error["loc"]:
+        return message
+    name = str(error["loc"][0])
+    if error["type"] == "missing":
+        return f"{owner or 'this command'} needs {flag(name)} (or {variable(name)})"
+    return f"{variable(name) if name not in flags and variable(name) in os.environ else flag(name)}: {message}"

@@ -1,0 +1,66 @@
+"""`perdure run`."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Awaitable
+from typing import NoReturn
+
+from perdure.cli.options import Given, command
+from perdure.errors import UsageError
+from perdure.runtime import loader
+from perdure.settings import ClusterSettings, RunSettings, TemporalSettings
+from perdure.telemetry import logs
+
+log = logging.getLogger(__name__)
+
+
+@command(RunSettings, ClusterSettings, TemporalSettings, controllers="settings")
+def run(given: Given) -> None:
+    """Run controllers: their watchers, and their Temporal workers."""
+    from perdure.runtime.operator import Operator
+
+    if not given.chosen:
+        raise UsageError(f"give --controllers, with any of {', '.join(loader.installed())}, or module:name")
+    settings = given.settings(RunSettings)
+    logs.start(settings.log_format, settings.log_level)
+    operator = Operator(given.configured(), given.settings(ClusterSettings), given.settings(TemporalSettings), settings)
+    with asyncio.Runner(loop_factory=_loop) as runner:
+        runner.run(_until_signalled(operator.run()))
+        log.info("stopped")
+        _exit(0)
+
+
+async def _until_signalled(work: Awaitable[None]) -> None:
+    task, loop = asyncio.ensure_future(work), asyncio.get_running_loop()
+
+    def stop() -> None:
+        if task.cancelling():
+            _exit(1)  # asked twice
+        log.info("stopping")
+        task.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+    with contextlib.suppress(asyncio.CancelledError):
+        await task
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
+
+
+def _exit(code: int) -> NoReturn:
+    # An ordinary exit would wait for threads that hang in an outside call, and for polls of a Temporal that is away.
+    logging.shutdown()
+    sys.stdout.flush()
+    os._exit(code)

@@ -1,0 +1,86 @@
+"""How the workflow runs an activity: locally, on the task queue, or as a retry that the server keeps."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from typing import TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import CancelledError, FailureError
+
+from perdure.durable.messages import Result, Task
+from perdure.report import Problem
+
+R = TypeVar("R", bound=Result)
+
+STEP_SECONDS = 120
+"""An attempt ends itself after this long. Temporal's own limit is a little later, and only catches a hung worker."""
+HEARTBEAT_SECONDS = 5
+
+_LIMIT = timedelta(seconds=STEP_SECONDS + 10)
+_NO_LIMIT = timedelta(days=3650)
+_ONCE = RetryPolicy(maximum_attempts=1)
+
+
+async def until(condition: Callable[[], bool], seconds: float | None = None, summary: str | None = None) -> None:
+    """Waits for a condition, but no longer than `seconds`."""
+    if not condition() and (seconds is None or seconds > 0):
+        with contextlib.suppress(TimeoutError):
+            await workflow.wait_condition(condition, timeout=seconds, timeout_summary=summary)
+
+
+async def local(step: str, task: Task, result: type[R]) -> R:
+    call = workflow.execute_local_activity(
+        step, task, result_type=result, start_to_close_timeout=_LIMIT, retry_policy=_ONCE
+    )
+    return await _outcome(step, call, result)
+
+
+async def queued(
+    step: str,
+    task: Task,
+    result: type[R],
+    *,
+    unwanted: Callable[[], bool],
+    grace: float = 0,
+    long: bool = False,
+    max_delay: float = 10,
+    summary: str | None = None,
+) -> R:
+    """Runs a step until it ends, or until `grace` seconds after it has become `unwanted`.
+
+    A cancelled attempt is waited for, since its writes could otherwise land after those of the next pass.
+    """
+    handle = workflow.start_activity(
+        step,
+        task,
+        result_type=result,
+        start_to_close_timeout=_NO_LIMIT if long else _LIMIT,
+        heartbeat_timeout=timedelta(seconds=HEARTBEAT_SECONDS),
+        retry_policy=RetryPolicy(
+            initial_interval=timedelta(seconds=min(1, max_delay)), maximum_interval=timedelta(seconds=max_delay)
+        ),
+        cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+        summary=summary,
+    )
+    await until(lambda: handle.done() or unwanted())
+    await until(handle.done, grace, f"Let {step} finish")
+    handle.cancel()
+    return await _outcome(step, handle, result)
+
+
+async def _outcome(step: str, call: Awaitable[R], result: type[R]) -> R:
+    try:
+        return await call
+    except (FailureError, asyncio.CancelledError) as error:
+        task = asyncio.current_task()
+        if workflow.cancellation_reason() is not None or (task and task.cancelling()):
+            raise asyncio.CancelledError from None
+        cause = error.__cause__ or error
+        if isinstance(cause, CancelledError | asyncio.CancelledError):
+            return result(stale=True)
+        return result(problems=[Problem(step, "failed", "", getattr(cause, "message", "") or "the attempt was lost")])

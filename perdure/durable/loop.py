@@ -1,0 +1,115 @@
+"""The workflow of one object. It serves every controller, under that controller's workflow type."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from perdure.durable import display, names
+from perdure.durable.calls import until
+from perdure.durable.messages import Standing, State, Wake, newest
+from perdure.durable.passes import Pass
+
+# A worker that has not cached a run replays it, so runs are kept short.
+_SHORT_HISTORY, _LONG_HISTORY = 40, 200
+_KEPT_PASSES = 5
+_FREE_STRIKES, _STRIKE_SECONDS, _LONGEST_HOLD = 5, 2, 4
+_PLAIN = Wake(causes=["a signal"], urgent=True)
+
+
+@workflow.defn(dynamic=True)
+class ObjectWorkflow:
+    @workflow.init
+    def __init__(self, args: Sequence[RawValue]) -> None:
+        self._state = workflow.payload_converter().from_payload(args[0].payload, State)
+        self._calmed_at = 0.0
+
+    @workflow.signal(name=names.SIGNAL)
+    def wake(self, wake: Wake = _PLAIN) -> None:
+        """Looks at the object again. It needs no input."""
+        wake, pending = wake or _PLAIN, self._state.pending
+        self._state.pending = pending.merged(wake) if pending else wake
+
+    @workflow.query(name=names.QUERY)
+    def describe(self) -> State:
+        """Where the object stands, and its last passes."""
+        return self._state
+
+    @workflow.run
+    async def run(self, args: Sequence[RawValue]) -> None:
+        state = self._state
+        if not state.number and not state.pending:
+            self.wake()  # a reset can drop the signal that started the run
+        while True:
+            workflow.set_current_details(display.details(state))
+            gone = await self._pass(*await self._next())
+            # Nothing is awaited between this test and the end of the run, so no wake is lost.
+            if gone and not state.pending:
+                return
+            # The next run's first task can be a second late, which a pending wake should not have to bear.
+            if workflow.info().get_current_history_length() >= (_LONG_HISTORY if state.pending else _SHORT_HISTORY):
+                workflow.continue_as_new(state)
+
+    async def _next(self) -> tuple[Wake, bool]:
+        """Waits for the next reason to look, and says whether that is a timed check."""
+        state = self._state
+        due = min(filter(None, (state.resume_at, state.check_at)), default=None)
+        check = due == state.check_at
+        await until(lambda: state.pending is not None, due and due - workflow.time(), "Next check" if check else "Wait")
+        if state.pending is None:
+            return Wake(causes=["the timed check" if check else "a timer"]), check
+        if workflow.time() > self._calmed_at:
+            state.strikes = 0
+        if state.strikes >= _FREE_STRIKES:
+            hold = min(state.strikes - _FREE_STRIKES + 1, _LONGEST_HOLD)
+            await until(lambda: bool(state.pending and state.pending.urgent), hold, "Slow down")
+        wake, state.pending = state.pending, None
+        return wake, False
+
+    async def _pass(self, wake: Wake, check: bool) -> bool:
+        """Returns whether the workflow has nothing left to look after."""
+        state = self._state
+        state.number += 1
+        state.versions = newest(state.versions, wake.versions)
+        if wake.urgent:
+            state.backoffs = 0
+        this = Pass(state, wake, self._publish)
+        await this.run(check=check)
+        troubled = this.stale or bool(this.failures)
+        state.strikes = state.strikes + 1 if troubled else 0
+        self._calmed_at = workflow.time() + _STRIKE_SECONDS
+        if not this.stale:
+            self._publish(this.standing)
+            this.record.phase = state.standing.phase
+        self._remember(this, check)
+        if not workflow.unsafe.is_replaying() and (observe := workflow.extern_functions().get(names.OBSERVER)):
+            observe(state.standing, this.record, state.versions, wake.since)
+        if not troubled:
+            state.backoffs = 0
+            return state.standing.phase == "Gone"
+        if this.stale:
+            # What the wake asked for is still to be done.
+            state.pending = Wake(causes=wake.causes, since=wake.since).merged(state.pending or Wake())
+        elif not state.pending:
+            workflow.set_current_details(display.details(state))
+            await this.retry()
+            state.pending = state.pending or Wake(causes=["a retry"])
+        return False
+
+    def _remember(self, this: Pass, check: bool) -> None:
+        passes = self._state.passes
+        if check and passes and passes[-1].causes == this.record.causes and not passes[-1].changes:
+            passes.pop()  # idle checks would push out the passes that did something
+        self._state.passes = [*passes, this.record][-_KEPT_PASSES:]
+
+    def _publish(self, standing: Standing) -> None:
+        state, before = self._state, self._state.standing
+        if standing.gist != before.gist:
+            moved = standing.phase != before.phase
+            state.standing = standing.model_copy(update={"since": workflow.time() if moved else before.since})
+            workflow.upsert_memo({names.MEMO: state.standing})
+            if moved and state.searchable:
+                workflow.upsert_search_attributes([names.PHASE.value_set(standing.phase)])
+            workflow.set_current_details(display.details(state))

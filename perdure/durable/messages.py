@@ -1,0 +1,187 @@
+"""The payloads of workflows, signals and activities.
+
+Defaults are not stored, so a default must never change, and a new field needs one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from perdure.apis.kind import Key
+from perdure.report import Problem
+
+Mode = Literal["ensure", "delete", "sweep", "suspended", "gone"]
+Phase = Literal["Reconciling", "Ready", "Waiting", "Retrying", "Stalled", "Suspended", "Deleting", "Gone"]
+
+Versions = dict[str, int]
+"""For each watch, the resource version that a pass must not read older than."""
+
+_PHASES: dict[str, Phase] = {
+    "failed": "Retrying",
+    "refused": "Stalled",
+    "waiting": "Waiting",
+    "ensure": "Ready",
+    "delete": "Deleting",
+    "sweep": "Gone",
+    "suspended": "Suspended",
+    "gone": "Gone",
+}
+_GRAVITY = ("failed", "refused", "waiting")
+_MOST_CAUSES = 5
+
+
+def newest(*versions: Mapping[str, int]) -> Versions:
+    merged: Versions = {}
+    for each in versions:
+        for watch, version in each.items():
+            merged[watch] = max(version, merged.get(watch, 0))
+    return merged
+
+
+def gravest_first(problems: Iterable[Problem]) -> list[Problem]:
+    return sorted(problems, key=lambda problem: _GRAVITY.index(problem.outcome))
+
+
+class Wake(BaseModel):
+    """Says "look again". It never carries desired state."""
+
+    causes: list[str] = Field(default_factory=list)
+    versions: Versions = Field(default_factory=dict)
+    trace: str = ""
+    since: float = 0
+    """When the first of its events was seen."""
+    urgent: bool = False
+    """The object's owner asked for something new."""
+    interrupt: bool = False
+    """Even a long step has lost its purpose."""
+
+    def merged(self, later: Wake) -> Wake:
+        return Wake(
+            causes=list(dict.fromkeys(self.causes + later.causes))[:_MOST_CAUSES],
+            versions=newest(self.versions, later.versions),
+            trace=later.trace or self.trace,
+            since=self.since or later.since,
+            urgent=self.urgent or later.urgent,
+            interrupt=self.interrupt or later.interrupt,
+        )
+
+
+class Subject(BaseModel):
+    """The object as a plan saw it. A step that finds it otherwise does nothing, and the workflow plans again."""
+
+    mode: Mode = "ensure"
+    uid: str = ""
+    generation: int = 0
+    deleting: bool = False
+
+
+class Task(BaseModel):
+    """The input of every activity."""
+
+    key: Key
+    subject: Subject | None = None
+    versions: Versions = Field(default_factory=dict)
+    trace: str = ""
+    number: int = 0
+    """Which of the workflow's passes this belongs to."""
+    problems: list[Problem] = Field(default_factory=list)
+    """What the status is to report."""
+    failure: str | None = None
+    """In a retry, how the first attempt failed."""
+    progress: Any = None
+
+
+class Result(BaseModel):
+    """The output of every activity."""
+
+    problems: list[Problem] = Field(default_factory=list)
+    after: float | None = None
+    """Seconds until a waiting step wants to run again."""
+    stale: bool = False
+    """The step gave up, because its plan no longer holds or it was cancelled."""
+    changes: list[str] = Field(default_factory=list)
+    versions: Versions = Field(default_factory=dict)
+    unreachable: list[str] = Field(default_factory=list)
+    """Watches whose server is older than the version asked for, as after a restore."""
+    progress: Any = None
+
+
+class PlannedStage(BaseModel):
+    steps: list[str]
+    remote: list[str] = Field(default_factory=list)
+    long: list[str] = Field(default_factory=list)
+    go_on: bool = False
+    needs_all: bool = False
+    """It runs only if every step before it is done."""
+
+
+class Plan(Result):
+    """What is left to do. The workflow follows this record and not the code, so steps can change between releases."""
+
+    subject: Subject | None = None
+    stages: list[PlannedStage] = Field(default_factory=list)
+    ran: list[str] = Field(default_factory=list)
+    """What the plan's own activity has already run."""
+    has_status: bool = False
+    check_every: float | None = None
+    max_retry_delay: float = 300
+    trace: str = ""
+
+
+class Standing(BaseModel):
+    """Where an object stands. It is the workflow's memo, so it can be listed without a worker."""
+
+    key: Key
+    phase: Phase = "Reconciling"
+    step: str = ""
+    message: str = ""
+    deleting: bool = False
+    since: float = 0
+
+    @classmethod
+    def of(cls, key: Key, subject: Subject | None, problems: Iterable[Problem]) -> Standing:
+        subject = subject or Subject()
+        if problem := next(iter(gravest_first(problems)), None):
+            phase, step, message = _PHASES[problem.outcome], problem.step, problem.message
+            return cls(key=key, phase=phase, step=step, message=message, deleting=subject.deleting)
+        return cls(key=key, phase=_PHASES[subject.mode], deleting=subject.deleting)
+
+    @property
+    def gist(self) -> tuple[Phase, str, str, bool]:
+        return self.phase, self.step, self.message, self.deleting
+
+
+class PassRecord(BaseModel):
+    began: float
+    ended: float = 0
+    causes: list[str] = Field(default_factory=list)
+    steps: list[str] = Field(default_factory=list)
+    changes: list[str] = Field(default_factory=list)
+    problems: list[Problem] = Field(default_factory=list)
+    phase: Phase = "Reconciling"
+    trace: str = ""
+
+
+class State(BaseModel):
+    """A workflow's input, what it carries into its next run, and the answer to its query."""
+
+    kind: str
+    standing: Standing
+    searchable: bool = False
+    """The search attributes were registered when it started. Setting one that is not would hang the run."""
+    pending: Wake | None = None
+    versions: Versions = Field(default_factory=dict)
+    uid: str = ""
+    resume_at: float | None = None
+    check_at: float | None = None
+    progress: dict[str, Any] = Field(default_factory=dict)
+    """Of the long steps that were cut short."""
+    backoffs: int = 0
+    strikes: int = 0
+    """Passes in a row that were woken straight after one that failed."""
+    number: int = 0
+    running: list[str] = Field(default_factory=list)
+    passes: list[PassRecord] = Field(default_factory=list)

@@ -1,0 +1,40 @@
+"""The names under which things are kept in Temporal."""
+
+from __future__ import annotations
+
+import hashlib
+from datetime import timedelta
+
+from temporalio.common import SearchAttributeKey
+
+from perdure.apis.kind import Key
+
+SIGNAL = "wake"
+QUERY = "describe"
+MEMO = "perdure"
+OBSERVER = "perdure.pass-ended"
+
+PLAN, CHECK, REPORT = "plan", "check", "report"
+
+CONTROLLER = SearchAttributeKey.for_keyword("PerdureController")
+CLUSTER = SearchAttributeKey.for_keyword("PerdureCluster")
+NAMESPACE = SearchAttributeKey.for_keyword("PerdureNamespace")
+PHASE = SearchAttributeKey.for_keyword("PerdurePhase")
+SEARCH_ATTRIBUTES = (CONTROLLER, CLUSTER, NAMESPACE, PHASE)
+
+TASK_TIMEOUT = timedelta(seconds=3)
+"""How long a dead worker keeps a workflow task."""
+
+_LONGEST_ID = 255  # on PostgreSQL
+
+
+def task_queue(controller: str, cluster_id: str) -> str:
+    return f"perdure/{controller}/{cluster_id}"
+
+
+def workflow_id(controller: str, cluster_id: str, key: Key) -> str:
+    """`CONTROLLER/CLUSTER-ID/[KIND/][NAMESPACE/]NAME`. A kind begins with a capital, which no namespace does."""
+    whole = f"{controller}/{cluster_id}/{key}".encode()
+    if len(whole) <= _LONGEST_ID:
+        return whole.decode()
+    return f"{whole[: _LONGEST_ID - 17].decode(errors='ignore')}~{hashlib.sha256(whole).hexdigest()[:16]}"

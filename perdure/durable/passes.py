@@ -1,0 +1,163 @@
+"""One pass over an object: plan, steps and status, and then the retries of what failed."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from temporalio import workflow
+
+from perdure.durable import calls
+from perdure.durable.messages import (
+    PassRecord,
+    Plan,
+    PlannedStage,
+    Result,
+    Standing,
+    State,
+    Task,
+    Wake,
+    gravest_first,
+    newest,
+)
+from perdure.durable.names import CHECK, PLAN, REPORT
+from perdure.report import Problem
+
+_GRACE = 2  # a call that is about to succeed is not worth cancelling
+_MOST_CHANGES = 20
+
+
+class Pass:
+    def __init__(self, state: State, wake: Wake, publish: Callable[[Standing], None]) -> None:
+        self.record = PassRecord(began=workflow.time(), causes=wake.causes, trace=wake.trace)
+        self.plan = Plan()
+        self.stale = False
+        self._state, self._publish = state, publish
+        self._reported: list[Problem] = []
+
+    @property
+    def failures(self) -> list[Problem]:
+        return [problem for problem in self.record.problems if problem.outcome == "failed"]
+
+    @property
+    def standing(self) -> Standing:
+        return Standing.of(self._state.standing.key, self.plan.subject, self.record.problems)
+
+    async def run(self, *, check: bool) -> None:
+        state, record = self._state, self.record
+        state.resume_at = None
+        if check:
+            state.check_at = None
+            self.plan = await calls.queued(CHECK, self._task(CHECK), Plan, unwanted=self._woken, grace=_GRACE)
+        else:
+            self.plan = await calls.local(PLAN, self._task(PLAN), Plan)
+        plan = self.plan
+        self._absorb(plan)
+        record.trace, record.steps = plan.trace or record.trace, list(plan.ran)
+        if plan.subject and plan.subject.uid != state.uid:
+            state.uid, state.progress = plan.subject.uid, {}
+        for stage in plan.stages:
+            if self.stale or (stage.needs_all and record.problems):
+                break
+            record.steps += stage.steps
+            state.running = stage.steps
+            results = await asyncio.gather(*(self._step(step, stage) for step in stage.steps))
+            if not stage.go_on and any(result.problems for result in results):
+                break
+        state.running = []
+        self._reported = [problem for problem in record.problems if problem.step != REPORT]
+        if plan.stages and not self.stale and (plan.has_status or record.problems):
+            self._absorb(await calls.local(REPORT, self._task(REPORT), Result))
+        if plan.subject:
+            state.check_at = plan.check_every and workflow.time() + plan.check_every
+        record.ended = workflow.time()
+
+    async def retry(self) -> None:
+        """Returns when it is worth planning again: a failed step has got further, or the workflow was woken."""
+        state, ended = self._state, list[Result]()
+        long = {step for stage in self.plan.stages for step in stage.long}
+        delay = min(2.0 ** min(state.backoffs, 20), self.plan.max_retry_delay)
+
+        def over() -> bool:
+            return bool(ended) or self._woken()
+
+        async def again(failure: Problem) -> None:
+            if failure.step in long:
+                # A wake could not tell such a retry's back-off, which it ends, from its work, which it must not.
+                await calls.until(over, delay, f"Back off {failure.step}")
+                state.backoffs += 1
+                return ended.append(Result())
+            task = self._task(failure.step, failure=failure.message)
+            result = await calls.queued(
+                failure.step, task, Result, unwanted=over, max_delay=self.plan.max_retry_delay, summary="Retry"
+            )
+            self._learn(result)
+            if any(problem.outcome == "failed" for problem in result.problems):
+                # It fails in a new way, which the status must show, but not at the price of a hot loop.
+                state.backoffs += 1
+                await calls.until(over, delay, f"Back off {failure.step}")
+            return ended.append(result)
+
+        async def resume(at: float) -> None:
+            await calls.until(over, at - workflow.time(), "Wait")
+            ended.append(Result())
+
+        waits = [resume(state.resume_at)] if state.resume_at else []
+        await asyncio.gather(*map(again, self.failures), *waits)
+
+    async def _step(self, step: str, stage: PlannedStage) -> Result:
+        state, task = self._state, self._task(step)
+        if step in stage.long:
+            if not state.backoffs:
+                self._publish(self.standing.model_copy(update={"phase": "Reconciling", "step": step, "message": ""}))
+            result = await calls.queued(step, task, Result, unwanted=self._interrupted, long=True)
+            if not (result.stale or result.problems):
+                state.progress.pop(step, None)
+            elif result.progress is not None:
+                state.progress[step] = result.progress
+        elif step in stage.remote:
+            # Steady wakes must not starve a slow call, but none waits behind a call that failed last time.
+            unwanted = self._woken if state.standing.phase == "Retrying" else self._urged
+            result = await calls.queued(step, task, Result, unwanted=unwanted, grace=_GRACE)
+        else:
+            result = await calls.local(step, task, Result)
+        self._absorb(result)
+        return result
+
+    def _task(self, step: str, **more: Any) -> Task:
+        state = self._state
+        return Task(
+            key=state.standing.key,
+            subject=self.plan.subject,
+            versions=state.versions,
+            trace=self.record.trace,
+            number=state.number,
+            problems=self._reported if step == REPORT else [],
+            progress=state.progress.get(step),
+            **more,
+        )
+
+    def _absorb(self, result: Result) -> None:
+        state = self._state
+        self._learn(result)
+        self.stale |= result.stale
+        self.record.problems = gravest_first(self.record.problems + result.problems)
+        if result.after is not None:
+            due = workflow.time() + result.after
+            state.resume_at = min(due, state.resume_at or due)
+
+    def _learn(self, result: Result) -> None:
+        state = self._state
+        kept = {watch: version for watch, version in state.versions.items() if watch not in result.unreachable}
+        state.versions = newest(kept, result.versions)
+        self.record.changes = (self.record.changes + result.changes)[:_MOST_CHANGES]
+
+    def _woken(self) -> bool:
+        return self._state.pending is not None
+
+    def _urged(self) -> bool:
+        return bool(self._state.pending and self._state.pending.urgent)
+
+    def _interrupted(self) -> bool:
+        return bool(self._state.pending and self._state.pending.interrupt)

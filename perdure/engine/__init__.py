@@ -1,0 +1,1 @@
+"""Runs a controller's steps against its clusters: in rehearsal, in preview, and for real."""

@@ -1,0 +1,165 @@
+"""The activity that runs a controller's plans, steps and statuses. An activity's type is its step's name."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+from temporalio import activity
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from perdure.apis.kind import Key
+from perdure.durable.calls import STEP_SECONDS
+from perdure.durable.messages import Plan, Result, Subject, Task, newest
+from perdure.durable.names import CHECK, PLAN, REPORT
+from perdure.engine import planning, running
+from perdure.engine.acting import Acting, Overtaken
+from perdure.engine.attempts import Attempt, Lapsed, Pulse
+from perdure.engine.binding import Binding
+from perdure.engine.rehearsing import Checking, Rehearsing
+from perdure.errors import Failed
+from perdure.steps import StepFunction
+from perdure.telemetry import logs, metrics, traces
+
+log = logging.getLogger(__name__)
+
+_RESTARTS = 10
+_MOST_CHANGES = 20
+
+
+class Activities:
+    """`busy` is told whenever a pass is at work on an object."""
+
+    def __init__(self, binding: Binding, pulse: Pulse, busy: Callable[[Key], None]) -> None:
+        self._binding, self._pulse, self._busy = binding, pulse, busy
+
+    @activity.defn(dynamic=True)
+    async def run(self, args: Sequence[RawValue]) -> Result:
+        name = activity.info().activity_type
+        task = activity.payload_converter().from_payload(args[0].payload, Task)
+        controller, title = self._binding.controller, self._binding.title(task.key)
+        step = controller.workflow.steps.get(name)
+        long = bool(step and step.long)
+        result = Plan() if name in (PLAN, CHECK) else Result()
+        await self._pulse.recovered()
+        with (
+            logs.about(controller=controller.name, object=str(task.key), step=name),
+            traces.span(name, {"perdure.controller": controller.name, "perdure.object": title}, parent=task.trace),
+            Attempt(self._pulse, task.progress, long=long) as attempt,
+        ):
+            acting = Acting(self._binding, task, attempt)
+            self._touch(task)
+            try:
+                await self._attempt(name, task, acting, result, None if long else STEP_SECONDS)
+            except (Lapsed, asyncio.CancelledError):
+                result.stale = True
+            self._touch(task)
+            result.changes, result.versions = acting.changes[:_MOST_CHANGES], acting.written
+            result.unreachable = sorted(acting.unreachable)
+            result.progress = attempt.progress if long else None
+        if not result.changes:
+            _fail_retry(task, result)
+        return result
+
+    async def _attempt(self, name: str, task: Task, acting: Acting, result: Result, seconds: float | None) -> None:
+        try:
+            async with asyncio.timeout(seconds):
+                if isinstance(result, Plan):
+                    await self._plan(task, acting, result, check=name == CHECK)
+                else:
+                    await self._step(name, task, task.subject, acting, result)
+        except Exception as error:
+            error = Failed(f"it took longer than {seconds} s") if isinstance(error, TimeoutError) else error
+            self._note(running.judge(self._binding.controller, name, error), result)
+
+    async def _plan(self, task: Task, acting: Acting, plan: Plan, *, check: bool) -> None:
+        binding = self._binding
+        plan.max_retry_delay = binding.max_retry_delay
+        plan.trace = "" if task.trace else traces.traceparent()
+        rehearsal = (Checking if check else Rehearsing)(binding, task.key, task.versions)
+        rehearsal.unreachable = acting.unreachable
+        outlook = await planning.plan(rehearsal)
+        if task.failure is not None:
+            return  # the workflow plans again, now that planning works
+        subject = plan.subject = outlook.subject
+        plan.stages, plan.problems, plan.after = outlook.stages, outlook.problems, outlook.after
+        plan.has_status = subject.mode == "ensure" and binding.controller.status is not None
+        plan.check_every = binding.check_every if subject.mode in ("ensure", "delete") else None
+        steps = [step for stage in plan.stages for step in stage.steps]
+        if not outlook.work or subject.mode == "gone" or len(steps) > 1 or any(stage.remote for stage in plan.stages):
+            return
+        # Most edits need one step, and an activity of its own would cost more than the step does.
+        plan.stages, plan.ran = [], steps
+        for step in steps:
+            await self._step(step, task, subject, acting, plan)
+        if not plan.stale and (plan.has_status or plan.problems):
+            plan.problems = [problem for problem in plan.problems if problem.step != REPORT]
+            await self._step(REPORT, task.model_copy(update={"problems": plan.problems[:]}), subject, acting, plan)
+
+    async def _step(self, name: str, task: Task, subject: Subject | None, acting: Acting, result: Result) -> None:
+        controller, began = self._binding.controller, time.perf_counter()
+        run = self._function(name, task, subject)
+        with logs.about(step=name):
+            ending = await self._run(name, run, subject, acting) if run else None
+            await acting.settle()
+            acting.versions = newest(acting.versions, acting.written)
+            if ending is None:
+                result.stale = True
+                return
+            self._note(ending, result)
+        metrics.STEP_DURATION.record(time.perf_counter() - began, {"controller": controller.name, "step": name})
+
+    def _function(self, name: str, task: Task, subject: Subject | None) -> StepFunction | None:
+        """None for a step that another release planned, and that this one does not have."""
+        controller = self._binding.controller
+        if name == REPORT and subject:
+            return running.reporter(controller, subject, task.problems)
+        step = controller.workflow.steps.get(name)
+        return step.run if step else None
+
+    async def _run(
+        self, name: str, run: StepFunction, planned: Subject | None, acting: Acting
+    ) -> running.Ending | None:
+        """None if the plan no longer holds."""
+        trouble = ""
+        for _ in range(_RESTARTS):
+            subject, obj = await running.look(acting)
+            if obj is None or subject != planned:
+                return None
+            try:
+                return await running.call(acting, obj, name, run)
+            except Overtaken as overtaken:
+                trouble = overtaken.message
+                log.debug("starting again: %s", trouble)
+        return running.judge(self._binding.controller, name, Failed(trouble))
+
+    def _note(self, ending: running.Ending, result: Result) -> None:
+        if (problem := ending.problem) is None:
+            return
+        result.problems.append(problem)
+        if ending.after is not None:
+            result.after = ending.after if result.after is None else min(ending.after, result.after)
+        if problem.outcome == "waiting":
+            log.info("waiting: %s", problem.message)
+            return
+        first = activity.info().attempt == 1
+        surprise = ending.error if first and ending.error and not running.expected(ending.error) else None
+        log.warning("%s: %s", problem.outcome, problem.message, exc_info=surprise)
+        traces.fail(problem.message)
+        if problem.outcome == "failed":
+            metrics.STEP_FAILURES.add(1, {"controller": self._binding.controller.name, "step": problem.step})
+
+    def _touch(self, task: Task) -> None:
+        if task.failure is None:
+            self._busy(task.key)
+
+
+def _fail_retry(task: Task, result: Result) -> None:
+    """A retry that fails as before fails its activity, so that the server backs off and the history does not grow."""
+    failure = next((problem for problem in result.problems if problem.outcome == "failed"), None)
+    if task.failure is not None and failure and (failure.message == task.failure or activity.info().attempt == 1):
+        category = ApplicationErrorCategory.BENIGN  # it is logged already
+        raise ApplicationError(failure.message, type=failure.reason or "Failed", category=category)

@@ -1,0 +1,102 @@
+"""A controller bound to its settings and its clusters. It is also the controller's `View` of the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from perdure.apis.kind import LOCAL, Json, Key, Kind
+from perdure.controller import SUSPEND, Controller, configured
+from perdure.durable.display import title
+from perdure.durable.messages import Mode, Subject, Versions
+from perdure.engine.clusters import Clusters
+from perdure.engine.events import Recorder
+from perdure.engine.repeats import Fights, Futile
+from perdure.kube.informer import Informer, Selection
+from perdure.kube.objects import annotations_of, finalizers_of, terminating
+from perdure.kube.store import Index
+from perdure.recent import Recent
+from perdure.settings import Settings
+
+
+def suspended(obj: Json | None) -> bool:
+    return annotations_of(obj).get(SUSPEND, "false").lower() not in ("false", "0", "no")
+
+
+def watch_name(kind: Kind) -> str:
+    return kind.resource if kind.cluster == LOCAL else f"{kind.cluster}/{kind.resource}"
+
+
+class Binding:
+    def __init__(self, controller: Controller, settings: Settings, clusters: Clusters) -> None:
+        self.controller = controller
+        self.settings = settings
+        others = {name: str(path(settings) or "") for name, path in controller.clusters.items()}
+        self.clients = {LOCAL: clusters.local} | {name: clusters.other(name, path) for name, path in others.items()}
+        self.informers: dict[Kind, Informer] = {}
+        for kind, watch in controller.watched.items():
+            selection = Selection(kind, configured(watch.namespace, settings), tuple(watch.labels.items()), watch.trim)
+            self.informers[kind] = informer = clusters.informer(self.clients[kind.cluster], selection)
+            for index in watch.indexes:
+                informer.store.add_index(index)
+        self.max_retry_delay: float = configured(controller.max_retry_delay, settings)
+        self.check_every: float | None = configured(controller.check_every, settings)
+        self.recorder = Recorder(self.clients)
+        self.futile = Futile()
+        self.fights = Fights()
+        self.confirmed: Recent[tuple[str, int], float] = Recent(1000)
+        """When each pass, by uid and number, last saw its object on the server."""
+
+    def get(self, kind: Kind, name: str, namespace: str = "") -> Json | None:
+        return self._informer(kind).store.objects.get(Key(namespace if kind.namespaced else "", name))
+
+    def find(self, index: Index, value: Hashable) -> list[Json]:
+        return self._informer(index.kind).store.find(index, value)
+
+    def all(self, kind: Kind) -> list[Json]:
+        return list(self._informer(kind).store.objects.values())
+
+    def blank(self, kind: Kind) -> bool:
+        return self._informer(kind).blank
+
+    def kind_of(self, key: Key) -> Kind | None:
+        """None for a sweep of a kind that this release no longer watches."""
+        if not key.kind:
+            return self.controller.kind
+        return next((kind for kind in self.informers if kind.name == key.kind and kind != self.controller.kind), None)
+
+    def title(self, key: Key) -> str:
+        return title(self.controller.kind.name, key)
+
+    def marks(self) -> Versions:
+        """How far each watch has come."""
+        return {watch_name(kind): informer.mark for kind, informer in self.informers.items() if informer.mark}
+
+    def needs_workflow(self, obj: Json) -> bool:
+        controller = self.controller
+        if controller.finalizer in finalizers_of(obj):
+            return True
+        if terminating(obj) and not controller.delete_without_finalizer:
+            return False
+        return controller.concerns is None or controller.concerns(self, obj)
+
+    def subject(self, key: Key, obj: Json | None) -> Subject:
+        if obj is None:
+            return Subject(mode="gone")
+        meta = obj["metadata"]
+        mode = self._mode(key, obj)
+        return Subject(mode=mode, uid=meta["uid"], generation=meta.get("generation", 0), deleting=terminating(obj))
+
+    def _mode(self, key: Key, obj: Json) -> Mode:
+        if key.kind:
+            return "suspended" if suspended(obj) else "sweep"
+        if not self.needs_workflow(obj):
+            return "gone"
+        suspends = self.controller.suspends
+        if any(suspended(each) for _, each in suspends(self, obj)) if suspends else suspended(obj):
+            return "suspended"
+        return "delete" if terminating(obj) else "ensure"
+
+    def _informer(self, kind: Kind) -> Informer:
+        if kind not in self.informers:
+            raise LookupError(f"controller {self.controller.name} has no Watch of {kind.name}")
+        return self.informers[kind]

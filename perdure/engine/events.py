@@ -1,0 +1,72 @@
+"""Records Events: counts repeats, throttles them, and remembers which ones a step has already raised."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Hashable, Mapping
+
+from perdure.access import Notice
+from perdure.apis.builtin import EVENT
+from perdure.apis.kind import LOCAL, Json, Key
+from perdure.kube.client import Client
+from perdure.kube.errors import ApiError, NotFound
+from perdure.recent import Buckets, Recent
+
+log = logging.getLogger(__name__)
+
+_BURST, _REFILL_SECONDS = 25, 300  # for each object and reason, as client-go allows
+_PATIENCE = 3
+_REMEMBERED = 20_000
+
+Said = tuple[str, str]
+
+
+class Recorder:
+    def __init__(self, clients: Mapping[str, Client]) -> None:
+        self._clients = clients
+        self._standing: Recent[Hashable, frozenset[Said]] = Recent(_REMEMBERED)
+        self._stored: Recent[Hashable, tuple[Key, int]] = Recent(_REMEMBERED)
+        self._throttle = Buckets(_BURST, 1 / _REFILL_SECONDS)
+
+    def standing(self, subject: Json, step: str) -> frozenset[Said]:
+        """What a step said the last time that it ran for this generation. Saying that again is not work."""
+        return self._standing.get(_slot(subject, step), frozenset())
+
+    def stand(self, subject: Json, step: str, said: frozenset[Said]) -> None:
+        if said:
+            self._standing[_slot(subject, step)] = said
+        else:
+            self._standing.pop(_slot(subject, step), None)
+
+    async def record(self, cluster: str, subject: Json, notice: Notice) -> bool:
+        """False if it should be tried again in a later pass."""
+        uid, event = subject["metadata"]["uid"], notice.build()
+        if event is None or self._throttle.take((uid, notice.reason)):
+            return True
+        try:
+            async with asyncio.timeout(_PATIENCE):
+                await self._store(cluster, (uid, notice.reason, notice.message), event)
+        except (ApiError, TimeoutError) as error:
+            if not (isinstance(error, ApiError) and error.namespace_terminating):
+                log.warning("the Event %s was not recorded: %s", notice.reason, str(error) or "no answer came in time")
+            return False
+        return True
+
+    async def _store(self, cluster: str, series: Hashable, event: Json) -> None:
+        client, kind = self._clients[cluster], EVENT.on(cluster)
+        # Another cluster commonly lets its guests create Events and no more.
+        if cluster == LOCAL and series in self._stored:
+            key, count = self._stored[series]
+            try:
+                await client.patch(kind, key, {"count": count + 1, "lastTimestamp": event.get("lastTimestamp")})
+                self._stored[series] = key, count + 1
+                return
+            except NotFound:
+                pass  # it has expired
+        await client.create(kind, {"apiVersion": kind.api_version, "kind": kind.name, **event})
+        self._stored[series] = Key.of(event), 1
+
+
+def _slot(subject: Json, step: str) -> Hashable:
+    return subject["metadata"].get("uid"), subject["metadata"].get("generation"), step

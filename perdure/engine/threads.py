@@ -1,0 +1,28 @@
+"""Calls to outside systems, which must never block the event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import inspect
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+# Not the loop's own executor: hung cloud calls would leave none for name look-ups.
+_POOL = ThreadPoolExecutor(100, thread_name_prefix="step")
+
+
+async def run(call: Callable[[], Any | Awaitable[Any]], *, outwait: bool = False) -> Any:
+    """With `outwait`, a cancellation waits for the thread, so that its change cannot land during the next pass."""
+    if inspect.iscoroutinefunction(call):
+        return await call()
+    future = asyncio.get_running_loop().run_in_executor(_POOL, contextvars.copy_context().run, call)
+    try:
+        result = await (asyncio.shield(future) if outwait else future)
+    except asyncio.CancelledError:
+        with contextlib.suppress(BaseException):
+            await future
+        raise
+    return await result if inspect.isawaitable(result) else result

@@ -1,0 +1,1 @@
+"""The operator process: it turns events into wakes, runs the workers, and watches over both."""

@@ -1,0 +1,51 @@
+"""Keeps the process's parts running, and knows which of them are not."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterable
+
+from perdure.redaction import redact
+
+log = logging.getLogger(__name__)
+
+_PROVEN = 10  # a part counts as dead until it has stayed up this long again
+
+
+class Health:
+    """A dead part fails both probes. A server's outage fails only readiness, since a restart would not mend it."""
+
+    def __init__(self) -> None:
+        self.starting = "the operator is starting"
+        self.outages: list[Callable[[], Iterable[str]]] = []
+        self.notes: list[Callable[[], Iterable[str]]] = []
+        """Outages that leave the operator ready for its other work."""
+        self._deaths: dict[str, tuple[str, float]] = {}
+
+    def dead(self) -> list[str]:
+        now = time.monotonic()
+        return [f"{name} has died: {cause}" for name, (cause, until) in self._deaths.items() if now < until]
+
+    def unready(self) -> list[str]:
+        outages = [line for each in self.outages for line in each()]
+        return [*self.dead(), *filter(None, [self.starting]), *outages]
+
+    async def supervise(
+        self, name: str, run: Callable[[], Awaitable[object]], excused: Callable[[], bool] = lambda: False
+    ) -> None:
+        """Runs a part for ever. Its end is no death while `excused` says that an outage is to blame."""
+        delay = 1.0
+        while True:
+            began = time.monotonic()
+            try:
+                await run()
+                cause = "it ended"
+            except Exception as error:
+                cause = redact(f"{type(error).__name__}: {error}")
+                log.error("%s has died, and is started again: %s", name, cause, exc_info=not excused())
+            delay = 1 if time.monotonic() - began > _PROVEN else min(delay * 2, 5)
+            if not excused():
+                self._deaths[name] = cause, time.monotonic() + delay + _PROVEN
+            await asyncio.sleep(delay)

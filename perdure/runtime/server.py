@@ -1,0 +1,53 @@
+"""Serves /healthz, /readyz and /metrics."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from aiohttp import web
+
+from perdure.errors import UsageError
+from perdure.runtime.health import Health
+from perdure.settings import RunSettings
+from perdure.text import printable
+
+_Handler = Callable[[web.Request], Awaitable[web.Response]]
+
+
+@asynccontextmanager
+async def serve(settings: RunSettings, health: Health) -> AsyncIterator[None]:
+    def probe(problems: Callable[[], list[str]]) -> _Handler:
+        async def handle(_: web.Request) -> web.Response:
+            found = problems()
+            lines = [*(found or ["ok"]), *(f"note: {line}" for note in health.notes for line in note())]
+            return web.Response(status=503 if found else 200, text="".join(f"{printable(line)}\n" for line in lines))
+
+        return handle
+
+    routes: dict[str, dict[str, _Handler]] = {}
+    if address := settings.health_probe_bind_address:
+        routes[address] = {"/healthz": probe(health.dead), "/readyz": probe(health.unready)}
+    if address := settings.metrics_bind_address:
+        routes.setdefault(address, {})["/metrics"] = _metrics
+    async with AsyncExitStack() as stack:
+        for address, handlers in routes.items():
+            app = web.Application()
+            app.add_routes(web.get(path, handler) for path, handler in handlers.items())
+            runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+            await runner.setup()
+            stack.push_async_callback(runner.cleanup)
+            host, _, port = address.rpartition(":")
+            try:
+                await web.TCPSite(runner, host.strip("[]") or None, int(port)).start()
+            except OSError as error:
+                raise UsageError(f"cannot listen on {address}: {error.strerror}") from None
+        yield
+
+
+async def _metrics(_: web.Request) -> web.Response:
+    from prometheus_client import generate_latest
+
+    body = await asyncio.to_thread(generate_latest)
+    return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})

@@ -1,0 +1,57 @@
+"""One controller's Temporal worker."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+from temporalio.worker import Interceptor, PollerBehaviorSimpleMaximum, Worker, WorkflowInterceptorClassInput
+
+from perdure.durable import sandbox
+from perdure.durable.loop import ObjectWorkflow
+from perdure.durable.names import OBSERVER
+from perdure.engine.activities import Activities
+from perdure.engine.attempts import Pulse
+from perdure.runtime.watcher import Watcher, first_lists
+
+GRACE = timedelta(seconds=5)
+"""How long running steps may take to finish at shutdown."""
+
+# Workflow code only computes, so more threads would only compete for the interpreter.
+_WORKFLOW_THREADS = ThreadPoolExecutor(2, thread_name_prefix="workflow")
+
+
+class _Observer(Interceptor):
+    """Lets the workflow say, out of its sandbox, that a pass has ended."""
+
+    def __init__(self, observe: Callable[..., object]) -> None:
+        self._observe, self._loop = observe, asyncio.get_running_loop()
+
+    def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
+        input.unsafe_extern_functions[OBSERVER] = lambda *what: self._loop.call_soon_threadsafe(self._observe, *what)
+
+
+async def work(watcher: Watcher, pulse: Pulse, max_cached_workflows: int) -> None:
+    """Runs until it is cancelled, and then shuts down cleanly."""
+    await first_lists(watcher.binding)
+    dispatcher, workflows = watcher.dispatcher, watcher.workflows
+    await Worker(
+        workflows.client,
+        task_queue=workflows.task_queue,
+        workflows=[ObjectWorkflow],
+        activities=[Activities(watcher.binding, pulse, dispatcher.busy).run],
+        workflow_runner=sandbox.runner(),
+        workflow_task_executor=_WORKFLOW_THREADS,
+        interceptors=[_Observer(dispatcher.passed)],
+        max_cached_workflows=max_cached_workflows,
+        # Few enough that each ends well within its timeout on a busy process.
+        max_concurrent_workflow_tasks=min(32, max_cached_workflows),
+        workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(16),
+        max_concurrent_local_activities=200,
+        max_concurrent_activities=500,
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=0.5),
+        max_heartbeat_throttle_interval=timedelta(seconds=1),
+        graceful_shutdown_timeout=GRACE,
+    ).run()
