@@ -34,7 +34,8 @@ class Binding:
         self.clients = {LOCAL: clusters.local} | {name: clusters.other(name, path) for name, path in others.items()}
         self.informers: dict[Kind, Informer] = {}
         for kind, watch in controller.watched.items():
-            selection = Selection(kind, configured(watch.namespace, settings), tuple(watch.labels.items()), watch.trim)
+            namespace, labels = configured(watch.namespace, settings), tuple(watch.labels.items())
+            selection = Selection(kind, namespace, labels, watch.trim, watch.name)
             self.informers[kind] = informer = clusters.informer(self.clients[kind.cluster], selection)
             for index in watch.indexes:
                 informer.store.add_index(index)
