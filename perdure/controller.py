@@ -71,7 +71,9 @@ class Controller:
     status: Callable[[Context[Any, Any], Report], Awaitable[None]] | None = report_conditions
     """Ends each pass by writing the status. With None, failures are reported as Events instead."""
     concerns: Callable[[View[Any], Json], bool] | None = None
-    """Which objects need a workflow. Default: all."""
+    """Which objects need a workflow, besides those that have the finalizer. Default: all."""
+    ignores: Callable[[View[Any], Json], bool] | None = None
+    """Which objects are left alone even if they have the finalizer, whose deletion therefore waits. Default: none."""
     refuses: Callable[[Exception], bool] = _invalid
     """Which exceptions are refusals, not failures. Default: the API server's "invalid"."""
     max_retry_delay: float | Callable[[Any], float] = 300

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -47,6 +48,10 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="PERDURE_", env_ignore_empty=True, frozen=True, use_attribute_docstrings=True, defer_build=True
     )
+
+    def warnings(self) -> Iterable[str]:
+        """What is allowed but risky about these values. The operator logs it when it starts."""
+        return ()
 
 
 class ClusterSettings(Settings):

@@ -74,6 +74,8 @@ class Binding:
 
     def needs_workflow(self, obj: Json) -> bool:
         controller = self.controller
+        if controller.ignores and controller.ignores(self, obj):
+            return False
         if controller.finalizer in finalizers_of(obj):
             return True
         if terminating(obj) and not controller.delete_without_finalizer:

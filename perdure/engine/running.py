@@ -38,7 +38,7 @@ async def look(access: Reading) -> tuple[Subject, Json | None]:
     obj = await access.get(kind, Key(key.namespace, key.name), live=False) if kind else None
     if kind and obj and not binding.informers[kind].selection.holds(obj):
         obj = None
-    if obj and (binding.controller.concerns or binding.controller.suspends):
+    if obj and (binding.controller.concerns or binding.controller.ignores or binding.controller.suspends):
         await access.view_caught_up()
     return binding.subject(key, obj), obj
 

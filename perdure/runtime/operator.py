@@ -54,6 +54,9 @@ class Operator:
             clusters = await stack.enter_async_context(Clusters(self._cluster, settings.watch_timeout))
             self._bindings += [Binding(each, own, clusters) for each, own in self._controllers.items()]
             await clusters.load_credentials()
+            for controller, own in self._controllers.items():
+                for warning in own.warnings():
+                    log.warning("%s: %s", controller.name, warning)
             runtime = await stack.enter_async_context(exporting(prometheus=bool(settings.metrics_bind_address)))
             await self._serve()
             cluster_id = await waiting.for_cluster(clusters, health)
