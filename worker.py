@@ -15,7 +15,7 @@ def apischeme() -> Controller:
     from activities.apischeme.settings import APISchemeSettings
     from activities.apischeme.status import ALL_READY, report_state
     from perdure.apis.openshift import APIScheme
-    from watchers.apischeme import WATCHES, concerns
+    from watchers.apischeme import WATCHES, ignores
     from workflows.apischeme import WORKFLOW
 
     return Controller(
@@ -23,7 +23,7 @@ def apischeme() -> Controller:
         APIScheme,
         WORKFLOW,
         watches=WATCHES,
-        concerns=concerns,
+        ignores=ignores,
         settings=APISchemeSettings,
         finalizer=FINALIZER,
         status=report_state,

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from activities.apischeme.ledger import NAMED, names_of
-from activities.apischeme.rules import FINALIZER, SERVICE_NAMESPACE, is_enabled
+from activities.apischeme.rules import SERVICE_NAMESPACE, is_paused
 from activities.apischeme.settings import APISchemeSettings
-from perdure import Json, Key, View, Watch, finalizers_of, terminating
+from perdure import Json, Key, View, Watch, terminating
 from perdure.apis.builtin import SERVICE
 from perdure.apis.openshift import API_SCHEME
 
 
-def concerns(view: View[APISchemeSettings], scheme: Json) -> bool:
+def ignores(view: View[APISchemeSettings], scheme: Json) -> bool:
     # Not even a deletion is served elsewhere: whoever writes a ledger chooses which records are deleted.
-    if not view.settings.serves(Key.of(scheme).namespace):
-        return False
-    return FINALIZER in finalizers_of(scheme) if terminating(scheme) else is_enabled(scheme)
+    return not view.settings.serves(Key.of(scheme).namespace) or (is_paused(scheme) and not terminating(scheme))
 
 
 def _users(view: View, service: Json) -> list[Key]:

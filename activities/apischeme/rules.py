@@ -21,8 +21,8 @@ _ANNOTATIONS = {
 }
 
 
-def is_enabled(scheme: Json) -> bool:
-    return dig(scheme, "spec", "managementAPIServerIngress", "enabled") is True
+def is_paused(scheme: Json) -> bool:
+    return dig(scheme, "spec", "managementAPIServerIngress", "enabled") is False
 
 
 def dns_name_of(scheme: Json) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from pydantic import field_validator
 
@@ -23,6 +24,13 @@ class APISchemeSettings(Settings):
             if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
                 raise ValueError(f"{name!r} is not the name of a namespace")
         return names
+
+    def warnings(self) -> Iterator[str]:
+        if not self.apischeme_namespaces:
+            yield (
+                "every namespace is served, so whoever may create an APIScheme anywhere can expose the API server: "
+                "set --apischeme-namespaces"
+            )
 
     def serves(self, namespace: str) -> bool:
         return not self.apischeme_namespaces or namespace in self.apischeme_namespaces

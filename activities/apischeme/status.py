@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from activities.apischeme.rules import is_enabled
+from activities.apischeme.rules import is_paused
 from activities.apischeme.settings import APISchemeSettings, SchemeContext
 from perdure import Gauge, Json, Key, Problem, Report, View, dig, timestamp
 from perdure.apis.openshift import API_SCHEME
@@ -61,7 +61,7 @@ def _changed(old: Json, fields: Json, now: str) -> Json:
 
 def _all_ready(view: View[APISchemeSettings]) -> Iterator[tuple[float, Mapping[str, str]]]:
     served = (each for each in view.all(API_SCHEME) if view.settings.serves(Key.of(each).namespace))
-    yield float(all(dig(each, "status", "state") == "Ready" for each in served if is_enabled(each))), {}
+    yield float(all(dig(each, "status", "state") == "Ready" for each in served if not is_paused(each))), {}
 
 
 ALL_READY = Gauge(

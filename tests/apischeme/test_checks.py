@@ -82,6 +82,10 @@ def test_publish_repair_rename_delete(site, schemes, cluster, operator):
     assert f"kubectl -n {SERVICES} delete service {new}" in operator.log()
 
 
+def test_serving_every_namespace_is_warned_of(operator):
+    eventually(lambda: "set --apischeme-namespaces" in operator.log())
+
+
 def test_only_our_records_are_touched(site, schemes):
     taken, aliased, inherited = everyone = [schemes(stem) for stem in ("taken", "aliased", "inherited")]
     address, cname = site.foreign(taken.name, "A", "192.0.2.9"), site.foreign(aliased.name, "CNAME", "other.example.")
