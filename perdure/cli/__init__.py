@@ -19,6 +19,7 @@ from perdure.text import printable
 # Each command and its module. Only the one that runs is imported, so that a restart is quick.
 COMMANDS = {
     "run": "run",
+    "crds": "crds",
 }
 
 
