@@ -63,7 +63,7 @@ class Reading(ABC):
     async def find(self, index: Index, value: Hashable) -> list[Json]:
         informer = await self.caught_up(index.kind)
         cached = informer.store.find(index, value) if informer else []
-        return self._amended(index.kind, cached, lambda obj: value in index.of(obj))
+        return self._amended(index.kind, cached, lambda obj: index.files(obj, value))
 
     async def select(self, kind: Kind, namespace: str, labels: Mapping[str, str | None], live: bool) -> list[Json]:
         if live or kind not in self.binding.informers:
@@ -93,7 +93,7 @@ class Reading(ABC):
     async def select_live(self, kind: Kind, namespace: str, labels: Mapping[str, str | None]) -> list[Json]:
         try:
             query = {"labelSelector": selector(labels)} if labels else {}
-            found = await self.binding.clients[kind.cluster].list(kind, namespace, query)
+            found = await self.binding.lists.list(self.binding.clients[kind.cluster], kind, namespace, query)
         except KindMissing:
             if not self._optional(kind):
                 raise
