@@ -62,6 +62,7 @@ def resourceimport() -> Controller:
         watches=WATCHES,
         concerns=concerns,
         suspends=suspends,
+        ensure_until_gone=True,
         settings=ImportSettings,
         status=None,
         events=shape_event,

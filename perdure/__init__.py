@@ -10,7 +10,7 @@ from perdure.context import Context, parse
 from perdure.controller import Controller, Gauge, Permission
 from perdure.errors import Failed, Refused, Waiting
 from perdure.kube.errors import ApiError
-from perdure.kube.objects import annotations_of, dig, finalizers_of, labels_of, terminating, timestamp
+from perdure.kube.objects import annotations_of, dig, finalizers_of, labels_of, suspended, terminating, timestamp
 from perdure.kube.patches import Exactly
 from perdure.kube.store import Index
 from perdure.redaction import conceal
@@ -57,6 +57,7 @@ __all__ = [
     "parse",
     "report_conditions",
     "step",
+    "suspended",
     "terminating",
     "timestamp",
     "with_condition",

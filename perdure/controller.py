@@ -21,7 +21,6 @@ from perdure.watches import View, Watch
 
 T = TypeVar("T")
 
-SUSPEND = "perdure.io/suspend"
 RECONCILE = "perdure.io/reconcile"
 
 
@@ -81,6 +80,8 @@ class Controller:
     """Seconds between checks of what cannot be watched."""
     delete_without_finalizer: bool = False
     """Run the delete steps also when only other controllers' finalizers hold the object."""
+    ensure_until_gone: bool = False
+    """Treat an object that is being deleted as any other, for a controller that cleans up by sweeps."""
     cluster: str = LOCAL
     """The cluster that holds `resource`."""
     clusters: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
@@ -125,6 +126,8 @@ class Controller:
             yield "its workflow must be a Workflow"
         if self.workflow.delete and not self.finalizer:
             yield "it has delete steps, so it needs a finalizer, such as finalizer='example.com/cleanup'"
+        if self.ensure_until_gone and self.finalizer:
+            yield "with ensure_until_gone its finalizer would never be removed: use one or the other"
         if self.finalizer and not re.fullmatch(r"[a-z0-9.-]+(/[A-Za-z0-9._-]{1,63})?", self.finalizer):
             yield f"{self.finalizer!r} is not a valid finalizer: write it like 'example.com/cleanup'"
         kinds = [watch.kind for watch in self.watches]

@@ -22,7 +22,7 @@ from activities.resourceimport.claims import (
     targets,
 )
 from activities.resourceimport.settings import ImportSettings
-from perdure import Json, Key, Kind, View, Watch, annotations_of
+from perdure import Json, Key, Kind, View, Watch, annotations_of, suspended
 from perdure.apis.antrea import CLUSTER_INFO_IMPORT, CLUSTER_NETWORK_POLICY, SERVICE_IMPORT, TIER
 from perdure.apis.builtin import ENDPOINTS, NAMESPACE, SERVICE
 
@@ -43,17 +43,25 @@ def suspends(view: Cache, resource_import: Json) -> Iterator[tuple[Kind, Json]]:
 def _import_wakes(view: Cache, resource_import: Json) -> Iterator[Key]:
     for target in claims(resource_import, view.settings):
         yield from _claimants(view, target)
-        if _cached(view, target):
-            yield target
+        yield from _sweep(view, target, _cached(view, target))
 
 
 def _target_wakes(kind: Kind, view: Cache, obj: Json) -> Iterator[Key]:
     target = Key.of(obj)._replace(kind=kind.name)
     yield from _claimants(view, target)
-    if marked(kind, obj) or kind == SERVICE_IMPORT:
+    yield from _sweep(view, target, obj)
+    if other := partner(target):
+        yield from _sweep(view, other, _cached(view, other))
+
+
+def _sweep(view: Cache, target: Key, obj: Json | None) -> Iterator[Key]:
+    """An object of ours. It is named even if claimed, since that ends a sweep that was being held."""
+    if obj is None or (suspended(obj) and _claimants(view, target)):
+        return
+    kind, other = KINDS[target.kind], partner(target)
+    service = _cached(view, other) if other and kind == SERVICE_IMPORT else None
+    if marked(kind, obj) or (service and marked(SERVICE, service)):
         yield target
-        if (other := partner(target)) and _cached(view, other):
-            yield other
 
 
 def _tier_wakes(view: Cache, tier: Json) -> Iterator[Key]:

@@ -21,7 +21,7 @@ from perdure.engine.repeats import accusation
 from perdure.errors import Interruption
 from perdure.kube.errors import ApiError, NotFound
 from perdure.kube.informer import Informer
-from perdure.kube.objects import held, terminating, version_of
+from perdure.kube.objects import held, version_of
 from perdure.kube.patches import patched, plain
 from perdure.redaction import redact
 from perdure.telemetry import metrics, traces
@@ -172,7 +172,12 @@ class Acting(Reading):
         if not required and informer.error:
             return  # what is ours is still repaired while the cluster that asked for it is away
         before = self.subject
-        live = await self.get_live(self.kind, Key(*self.key[:2]))
+        try:
+            live = await self.get_live(self.kind, Key(*self.key[:2]))
+        except ApiError:
+            if required:
+                raise
+            return  # the same, before its watch has noticed
         if live is None or _decisive(informer, live) != _decisive(informer, before):
             if live is None:
                 self._deleted.append((informer, before))
@@ -184,7 +189,7 @@ class Acting(Reading):
     async def _take_back(self, kind: Kind, created: Json) -> None:
         """A creation can land long after it was decided, when the clean-up that should have covered it is over."""
         live = await self._fetch(self.kind, Key(*self.key[:2]))
-        if live is None or live["metadata"]["uid"] != self.subject["metadata"]["uid"] or terminating(live):
+        if live is None or live["metadata"]["uid"] != self.subject["metadata"]["uid"] or self.binding.deleting(live):
             await self.binding.clients[kind.cluster].delete(kind, created)
             raise Lapsed
 

@@ -5,21 +5,18 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from perdure.apis.kind import LOCAL, Json, Key, Kind
-from perdure.controller import SUSPEND, Controller, configured
+from perdure.controller import Controller, configured
 from perdure.durable.display import title
 from perdure.durable.messages import Mode, Subject, Versions
 from perdure.engine.clusters import Clusters
 from perdure.engine.events import Recorder
 from perdure.engine.repeats import Fights, Futile
 from perdure.kube.informer import Informer, Selection
-from perdure.kube.objects import annotations_of, finalizers_of, terminating
+from perdure.kube.lists import SharedLists
+from perdure.kube.objects import finalizers_of, suspended, terminating
 from perdure.kube.store import Index
 from perdure.recent import Recent
 from perdure.settings import Settings
-
-
-def suspended(obj: Json | None) -> bool:
-    return annotations_of(obj).get(SUSPEND, "false").lower() not in ("false", "0", "no")
 
 
 def watch_name(kind: Kind) -> str:
@@ -42,6 +39,7 @@ class Binding:
         self.max_retry_delay: float = configured(controller.max_retry_delay, settings)
         self.check_every: float | None = configured(controller.check_every, settings)
         self.recorder = Recorder(self.clients)
+        self.lists = SharedLists()
         self.futile = Futile()
         self.fights = Fights()
         self.confirmed: Recent[tuple[str, int], float] = Recent(1000)
@@ -72,13 +70,16 @@ class Binding:
         """How far each watch has come."""
         return {watch_name(kind): informer.mark for kind, informer in self.informers.items() if informer.mark}
 
+    def deleting(self, obj: Json) -> bool:
+        return terminating(obj) and not self.controller.ensure_until_gone
+
     def needs_workflow(self, obj: Json) -> bool:
         controller = self.controller
         if controller.ignores and controller.ignores(self, obj):
             return False
         if controller.finalizer in finalizers_of(obj):
             return True
-        if terminating(obj) and not controller.delete_without_finalizer:
+        if self.deleting(obj) and not controller.delete_without_finalizer:
             return False
         return controller.concerns is None or controller.concerns(self, obj)
 
@@ -87,7 +88,7 @@ class Binding:
             return Subject(mode="gone")
         meta = obj["metadata"]
         mode = self._mode(key, obj)
-        return Subject(mode=mode, uid=meta["uid"], generation=meta.get("generation", 0), deleting=terminating(obj))
+        return Subject(mode=mode, uid=meta["uid"], generation=meta.get("generation", 0), deleting=self.deleting(obj))
 
     def _mode(self, key: Key, obj: Json) -> Mode:
         if key.kind:
@@ -97,7 +98,7 @@ class Binding:
         suspends = self.controller.suspends
         if any(suspended(each) for _, each in suspends(self, obj)) if suspends else suspended(obj):
             return "suspended"
-        return "delete" if terminating(obj) else "ensure"
+        return "delete" if self.deleting(obj) else "ensure"
 
     def _informer(self, kind: Kind) -> Informer:
         if kind not in self.informers:

@@ -8,6 +8,8 @@ from typing import Any
 
 from perdure.apis.kind import Json
 
+SUSPEND = "perdure.io/suspend"
+
 
 def dig(obj: Json | None, *path: str) -> Any:
     """The value at `path`, or None if any part of the way is missing: `dig(pod, "status", "podIP")`."""
@@ -32,6 +34,11 @@ def annotations_of(obj: Json | None) -> Mapping[str, str]:
 def terminating(obj: Json) -> bool:
     """Whether the object's deletion has begun."""
     return bool(obj["metadata"].get("deletionTimestamp"))
+
+
+def suspended(obj: Json | None) -> bool:
+    """Whether the object's `perdure.io/suspend` annotation is set, to anything but false, no or 0."""
+    return annotations_of(obj).get(SUSPEND, "false").lower() not in ("false", "0", "no")
 
 
 def timestamp() -> str:

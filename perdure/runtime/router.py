@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from perdure.apis.kind import Json, Key, Kind
 from perdure.controller import RECONCILE
 from perdure.durable.messages import Wake
-from perdure.engine.binding import Binding, suspended
-from perdure.kube.objects import annotations_of, terminating, version_of
+from perdure.engine.binding import Binding
+from perdure.kube.objects import annotations_of, suspended, terminating, version_of
 from perdure.runtime.queue import Entry, Queue
 
 log = logging.getLogger(__name__)
@@ -106,10 +106,12 @@ class Router:
     def _woken_by(self, kind: Kind, obj: Json | None) -> list[Key]:
         wakes = self._controller.watched[kind].wakes
         try:
-            return [Key(*key) for key in wakes(self._binding, obj)] if wakes and obj else []
+            keys = [Key(*key) for key in wakes(self._binding, obj)] if wakes and obj else []
         except Exception as error:  # one malformed object must not end the watch
             log.warning("cannot tell whom %s %s wakes: %r", kind.name, Key.of(obj or {}), error)
             return []
+        # Until the resource has been listed, everything looks like an orphan. That list starts a sweep of its own.
+        return [key for key in keys if not key.kind or self._binding.informers[self._controller.kind].synced]
 
     def _note(self, kind: Kind) -> None:
         informer = self._binding.informers[kind]
