@@ -4,7 +4,7 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$p $(NEW_ENOUGH) 2>/dev/null && echo $$p && exit; done; echo python3)
 
-.PHONY: help demo test lint format install
+.PHONY: endurance help demo test lint format install
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -14,6 +14,9 @@ demo: .venv/.installed-lab ## Watch the controllers work against real servers
 
 test: install ## Run the tests; ARGS goes to pytest
 	$(BIN)/pytest $(ARGS)
+
+endurance: install ## Run the tests that take minutes: a long outage, 20,000 edits
+	$(BIN)/pytest -m endurance
 
 lint: install ## Check style, types and import rules
 	$(BIN)/ruff check .
