@@ -18,6 +18,15 @@ test: install ## Run the tests; ARGS goes to pytest
 endurance: install ## Run the tests that take minutes: a long outage, 20,000 edits
 	$(BIN)/pytest -m endurance
 
+chaos: install ## Try every fault on every controller; ARGS may name some
+	$(BIN)/python -m tests.faults.chaos $(ARGS)
+
+soak: install ## Edit, delete and kill at random for ten minutes; ARGS takes --seed and --seconds
+	$(BIN)/python -m tests.faults.soak $(ARGS)
+
+histories: install ## Add workflow histories of this version to tests/histories
+	$(BIN)/python -m tests.histories.record
+
 lint: install ## Check style, types and import rules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

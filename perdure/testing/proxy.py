@@ -49,6 +49,8 @@ class Proxy:
         self._calls: list[Call] = []
         self._rules: list[Rule] = []
         self._watches: set[_Watch] = set()
+        self.on_request: Callable[[Call], None] | None = None
+        """Is shown each request before any rule is, in the proxy's thread."""
         self.on_event: Callable[[Call, bytes], None] | None = None
         """Is shown each watch event as it comes from the server, in the proxy's thread."""
 
@@ -179,6 +181,8 @@ class Proxy:
     async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
         call = Call(request.method, request.path, dict(request.query), request.headers, await request.content.read())
         self._calls.append(call)
+        if self.on_request:
+            self.on_request(call)
         try:
             return await self._forward(request, call)
         except (_HangUp, aiohttp.ClientError, ConnectionError):  # a server that is away looks so to the client

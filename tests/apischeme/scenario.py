@@ -126,7 +126,8 @@ def aliases(lab, dns_name):
 
 def _names(name):
     """The first dnsName, the second and the bystander's. Not every DNS label is a valid dnsName."""
-    stem = "s" + hashlib.sha256(name.encode()).hexdigest()[:12]
+    short = re.fullmatch(r"[a-z][a-z0-9]{0,12}", name)  # the fault harness finds an instance's writes by its name
+    stem = "s" + (name if short else hashlib.sha256(name.encode()).hexdigest()[:12])
     return f"{stem}-a", f"{stem}-b", f"{stem}-other"
 
 

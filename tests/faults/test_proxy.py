@@ -18,10 +18,11 @@ class User:
         self.path, self.connections = cluster.path(CONFIG_MAP, namespace=self.namespace), []
 
     def send(self, method, suffix="", body=None):
-        self.connections.append(http.client.HTTPConnection(self.proxy.url.removeprefix("http://"), timeout=30))
+        connection = http.client.HTTPConnection(self.proxy.url.removeprefix("http://"), timeout=30)
+        self.connections.append(connection)
         headers = {"Authorization": f"Bearer {self.cluster.token}", "Content-Type": "application/json"}
-        self.connections[-1].request(method, self.path + suffix, body and json.dumps(body), headers)
-        return self.connections[-1].getresponse()
+        connection.request(method, self.path + suffix, body and json.dumps(body), headers)
+        return connection.getresponse()
 
     def create(self, name, **data):
         return self.send("POST", body={"metadata": {"name": name}, "data": data})

@@ -1,0 +1,161 @@
+"""The undisturbed run: what can go wrong in it, and how another run differs from it."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from perdure.lab import ApiError
+from perdure.testing.calls import Call
+from perdure.testing.faults.report import Fault, Target
+from perdure.testing.faults.rig import Instance, Rig
+from perdure.testing.faults.scenario import PHASES
+from perdure.testing.waiting import eventually
+
+_SECONDS = 90
+_QUIET = 0.7
+_MOST_DIFFERENCES = 6
+
+
+class Baseline:
+    """Two instances are run, to learn which writes and names do not depend on chance."""
+
+    def __init__(self, rig: Rig) -> None:
+        self._rig = rig
+        self._twins = [rig.instance(), rig.instance()]
+        self._snapshots: dict[str, object] = {}
+        self.reaction = 0.0
+        """The longest that the operator took from an action to its first write."""
+        try:
+            for phase in PHASES:
+                self._record(phase)
+            first, second = ({_name(twin, call) for _, _, call in twin.writes} for twin in self._twins)
+            self._names = first & second
+            self._left = self._left_behind(self._twins[0]) | self._left_behind(self._twins[1])
+            self._touched = self._changed(self._twins[0]) | self._changed(self._twins[1])
+            self.faults = list(self._faults())
+        finally:
+            for twin in self._twins:
+                twin.phase = ""
+                rig.scenario.cleanup(rig.lab, twin.name)
+
+    def target(self, instance: Instance, server: str, call: Call) -> Target:
+        """Which write this is. Equal ones count only if they succeeded."""
+        phase, seen = instance.phase, Counter[Target]()
+        for when, where, earlier in instance.writes[:]:
+            if when == phase and earlier is not call and succeeded(earlier):
+                seen[self._target(instance, where, earlier)] += 1
+        target = self._target(instance, server, call)
+        return target._replace(nth=seen[target] + 1)
+
+    def difference(self, instance: Instance) -> str:
+        """What is wrong with an instance now, if anything."""
+        rig, phase = self._rig, instance.phase
+        if not rig.scenario.converged(rig.lab, instance.name, phase):
+            return f"{phase} has not converged"
+        return self.mismatch(instance) or (self._leaks(instance) if phase == PHASES[-1] else "")
+
+    def mismatch(self, instance: Instance) -> str:
+        found = self._rig.scenario.snapshot(self._rig.lab, instance.name)
+        return _listed(f"after {instance.phase}", list(differences(self._snapshots[instance.phase], found)))
+
+    def trespass(self, instance: Instance) -> str:
+        """Objects that the operator changed, though it did not make them and left them alone when undisturbed."""
+        return _listed("it touched", sorted(map(str, self._changed(instance) - self._touched)))
+
+    def _record(self, phase: str) -> None:
+        rig, scenario = self._rig, self._rig.scenario
+        for twin in self._twins:
+            rig.act(twin, phase)
+        acted = time.monotonic()
+
+        def the_undisturbed_run() -> bool:
+            rig.require_operator()
+            if not all([scenario.converged(rig.lab, twin.name, phase) for twin in self._twins]):  # noqa: C419
+                raise AssertionError(f"{phase} has not converged\n{rig.log(self._twins[0])}")
+            for twin in self._twins:
+                if time.monotonic() - twin.stirred < _QUIET or rig.workflows.busy(twin.name):
+                    raise AssertionError(f"the operator is still at work after {phase}\n{rig.log(twin)}")
+            self._snapshots[phase] = scenario.snapshot(rig.lab, self._twins[0].name)
+            if mismatch := self.mismatch(self._twins[1]):
+                raise AssertionError(f"two instances differ, so the snapshot has something of their own {mismatch}")
+            return True
+
+        eventually(the_undisturbed_run, _SECONDS)
+        first = next((call.began for when, _, call in self._twins[1].writes if when == phase), acted)
+        self.reaction = max(self.reaction, first - acted)
+
+    def _faults(self) -> Iterator[Fault]:
+        for phase in PHASES:
+            first, second = (
+                Counter(
+                    self._target(twin, at, call) for when, at, call in twin.writes if when == phase and succeeded(call)
+                )
+                for twin in self._twins
+            )
+            for write, count in sorted((first & second).items()):
+                for target in (write._replace(nth=nth + 1) for nth in range(count)):
+                    yield Fault("crash-before", phase, target)
+                    yield Fault("crash-after", phase, target)
+                    yield Fault("lost-reply", phase, target)
+            for when, server, resource in sorted(self._twins[0].watched & self._twins[1].watched):
+                if when == phase:
+                    yield Fault("stale-watch", phase, Target(server, "watch", resource))
+                    yield Fault("missed-events", phase, Target(server, "watch", resource))
+
+    def _target(self, instance: Instance, server: str, call: Call) -> Target:
+        name = _name(instance, call)
+        return Target(server, call.verb, call.resource, name if name in self._names else "*")
+
+    def _leaks(self, instance: Instance) -> str:
+        leaked = [str(target._replace(verb="")) for target in self._left_behind(instance) - self._left]
+        return _listed("it leaked", leaked + [f"the workflow {each}" for each in self._rig.workflows.of(instance.name)])
+
+    def _objects(self, instance: Instance) -> Iterator[tuple[str, Call, str]]:
+        """Each write to an object that may have taken effect, with its server and the object's path."""
+        for _, server, call in instance.writes[:]:
+            if server in self._rig.clusters and call.resource != "events" and (call.status is None or succeeded(call)):
+                if call.verb != "create":
+                    yield server, call, call.path.removesuffix("/status")
+                elif name := call.name or json.loads(call.reply or "{}").get("metadata", {}).get("name"):
+                    yield server, call, f"{call.path}/{name}"
+
+    def _left_behind(self, instance: Instance) -> Counter[Target]:
+        made = {(server, path): call for server, call, path in self._objects(instance) if call.verb == "create"}
+        left = Counter[Target]()
+        for (server, path), call in made.items():
+            try:
+                self._rig.clusters[server].request("GET", path)
+                left[self._target(instance, server, call)] += 1
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+        return left
+
+    def _changed(self, instance: Instance) -> set[str]:
+        writes = list(self._objects(instance))
+        made = {(server, path) for server, call, path in writes if call.verb == "create"}
+        changed = {(server, path) for server, call, path in writes if succeeded(call)}
+        return {f"{path.replace(instance.name, 'NAME')} ({server})" for server, path in changed - made}
+
+
+def succeeded(call: Call) -> bool:
+    return call.status is not None and call.status < 300
+
+
+def differences(expected: object, found: object, path: str = "") -> Iterator[str]:
+    if isinstance(expected, dict) and isinstance(found, dict):
+        for key in {**expected, **found}:
+            yield from differences(expected.get(key), found.get(key), f"{path}.{key}")
+    elif expected != found:
+        yield f"{path or '.'} is {found!r:.300}, and undisturbed {expected!r:.300}"
+
+
+def _name(instance: Instance, call: Call) -> str:
+    return call.name.replace(instance.name, "NAME")
+
+
+def _listed(heading: str, items: Sequence[str]) -> str:
+    return "\n  ".join([f"{heading}:", *items[:_MOST_DIFFERENCES]]) if items else ""

@@ -1,0 +1,103 @@
+"""Makes a group of runs suffer their faults, and notes which of them really did."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+
+from perdure.testing.calls import Call, Rule
+from perdure.testing.faults.baseline import succeeded
+from perdure.testing.faults.runs import Driver, Run
+
+# A write must still be in flight at the kill. The operator gives up on an Event after 3 s, on others after 10 s.
+_HOLD_EVENT, _HOLD = 1.5, 5
+_NOT_COMING = 12  # seconds without a sign of life, which is more than a recovery takes
+_LONGEST_WAIT = 60
+_SHORTEST_LAG, _LONGEST_LAG = 1.5, 5
+
+
+def crash(driver: Driver, runs: Sequence[Run]) -> None:
+    """Each run is held at its own write, and one SIGKILL serves all that have got there."""
+    rig, rules = driver.rig, dict[Run, Rule]()
+    waiting = list(runs)
+
+    def held_long() -> bool:
+        held = (call for rule in rules.values() for call in rule.hits)
+        return any(
+            time.monotonic() - call.began > (_HOLD_EVENT if call.resource == "events" else _HOLD) for call in held
+        )
+
+    while waiting or rules:
+        while waiting and not held_long():
+            run = waiting.pop(0)
+            proxy = rig.proxies[run.fault.target.server]
+            hold = proxy.hold_request if run.fault.kind == "crash-before" else proxy.hold_reply
+            rules[run] = hold(times=1, when=_aimed(driver, run))
+            driver.act(run)
+        given_up = _watchdog(list(rules))
+        driver.wait(list(rules), lambda: all(rule.hits for rule in rules.values()) or held_long() or given_up())  # noqa: B023
+        if any(rule.hits for rule in rules.values()):
+            rig.operator.freeze()
+            ended = [run for run, rule in rules.items() if rule.taken]
+            for run in ended:
+                before = run.fault.kind == "crash-before"
+                run.suffered = any(call.open and (before or succeeded(call)) for call in rules[run].hits)
+            rig.operator.kill()
+        else:
+            ended = list(rules)
+        for run in ended:
+            rules.pop(run).drop()
+        rig.start()
+
+
+def lose_replies(driver: Driver, runs: Sequence[Run]) -> None:
+    with ExitStack() as stack:
+        rules = {}
+        for run in runs:
+            proxy = driver.rig.proxies[run.fault.target.server]
+            rules[run] = stack.enter_context(proxy.drop_reply(times=1, when=_aimed(driver, run)))
+            driver.act(run)
+        given_up = _watchdog(runs)
+        driver.wait(runs, lambda: all(rule.hits for rule in rules.values()) or given_up())
+    for run, rule in rules.items():
+        run.suffered = any(map(succeeded, rule.hits))
+
+
+def withhold_events(driver: Driver, runs: Sequence[Run]) -> None:
+    """The runs share a watch, which says nothing until the operator has done all that it will do without it."""
+    kind, _, target = runs[0].fault
+    proxy = driver.rig.proxies[target.server]
+    lag = min(max(_SHORTEST_LAG, 3 * driver.baseline.reaction), _LONGEST_LAG)
+    with (proxy.silence if kind == "stale-watch" else proxy.skip)(resource=target.resource) as rule:
+
+        def withheld(run: Run) -> bool:
+            return any(run.instance.name.encode() in event for event in rule.events[:])
+
+        for run in runs:
+            driver.act(run)
+        given_up, paused = _watchdog(runs), _watchdog(runs, lag)
+        driver.wait(runs, lambda: (all(map(withheld, runs)) and paused() and rule.hits[-1].open) or given_up())
+        for run in runs:
+            run.suffered = withheld(run) and any(watch.open for watch in rule.hits)
+
+
+def _aimed(driver: Driver, run: Run) -> Callable[[Call], bool]:
+    instance, target = run.instance, run.fault.target
+
+    def aimed(call: Call) -> bool:
+        ours = any(call is write for _, _, write in instance.writes[:])
+        return ours and driver.baseline.target(instance, target.server, call) == target
+
+    return aimed
+
+
+def _watchdog(runs: Sequence[Run], seconds: float = _NOT_COMING) -> Callable[[], bool]:
+    """Tells when nothing has happened to any of the runs for so long."""
+    began = time.monotonic()
+
+    def expired() -> bool:
+        last = max([began, *(run.instance.stirred for run in runs)])
+        return time.monotonic() > min(last + seconds, began + _LONGEST_WAIT)
+
+    return expired

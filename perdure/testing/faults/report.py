@@ -1,0 +1,98 @@
+"""Which faults were tried, and how each run ended."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, get_args
+
+from perdure.text import printable
+
+FaultKind = Literal["crash-before", "crash-after", "lost-reply", "stale-watch", "missed-events"]
+KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
+
+
+class Target(NamedTuple):
+    """A write or a watch, in terms that hold for every instance. `nth` tells equal writes of one phase apart."""
+
+    server: str
+    verb: str
+    resource: str
+    name: str = ""
+    nth: int = 1
+
+    def __str__(self) -> str:
+        what = " ".join(filter(None, (self.verb, self.resource, self.name, f"#{self.nth}" * (self.nth > 1))))
+        return what if self.server == "local" else f"{what} ({self.server})"
+
+
+class Fault(NamedTuple):
+    kind: FaultKind
+    phase: str
+    target: Target
+
+    def __str__(self) -> str:
+        return f"{self.kind} in {self.phase}: {self.target}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    fault: Fault
+    suffered: bool
+    """False if the fault never struck, as when a run did without that write."""
+    problem: str = ""
+    log: str = ""
+    """The operator's last lines about a run that has a problem."""
+
+
+@dataclass
+class FaultReport:
+    controller: str
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    @property
+    def suffered(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.suffered]
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.problem]
+
+    def __str__(self) -> str:
+        return "\n".join([table([self]), *self.remarks()])
+
+    def remarks(self) -> list[str]:
+        """Each run that failed, and each fault that never struck."""
+        lines = []
+        for outcome in self.outcomes:
+            if outcome.problem:
+                lines.append(f"FAILED {self.controller}, {outcome.fault}")
+                lines += [f"    {line}" for line in (*outcome.problem.splitlines(), *outcome.log.splitlines())]
+            elif not outcome.suffered:
+                lines.append(f"not reached, and not counted: {self.controller}, {outcome.fault}")
+        return list(map(printable, lines))
+
+
+class FaultsFound(AssertionError):
+    """A run did not end as the undisturbed one did, or no fault could be tried."""
+
+    def __init__(self, report: FaultReport) -> None:
+        gist = f"{len(report.failures)} of {len(report.outcomes)} runs failed"
+        if not report.failures:
+            gist = "no fault struck: do its writes mention the instance's name?"
+        super().__init__(f"{report.controller}: {gist}\n{report}")
+        self.report = report
+
+
+def table(reports: Sequence[FaultReport]) -> str:
+    """Runs survived, of those that suffered their fault."""
+
+    def row(title: str, outcomes: Sequence[Outcome]) -> list[str]:
+        cells = [*([each for each in outcomes if each.fault.kind == kind] for kind in KINDS), outcomes]
+        return [title, *(f"{sum(not each.problem for each in cell)}/{len(cell)}" for cell in cells)]
+
+    rows = [["survived/tried", *KINDS, "all"], *(row(report.controller, report.suffered) for report in reports)]
+    if len(reports) > 1:
+        rows.append(row("all", [outcome for report in reports for outcome in report.suffered]))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for title, *cells in rows)

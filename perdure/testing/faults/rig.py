@@ -1,0 +1,126 @@
+"""An operator whose every request passes a proxy, and what it has done for each instance."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import secrets
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from perdure.lab import Cluster, Lab, LabError
+from perdure.lab.network import HOST, Ports, answers
+from perdure.testing.calls import Call
+from perdure.testing.faults.scenario import Scenario
+from perdure.testing.faults.workflows import OpenWorkflows
+from perdure.testing.proxy import Proxy
+from perdure.testing.waiting import eventually
+
+_SETTING_UP = threading.Lock()  # several rigs may share a lab, which starts one thing at a time
+_START_SECONDS = 120
+
+
+@dataclass(eq=False)
+class Instance:
+    """The proxies' threads add to it."""
+
+    name: str
+    phase: str = ""
+    stirred: float = 0
+    """When it was last acted on or written to, or had an event."""
+    writes: list[tuple[str, str, Call]] = field(default_factory=list)
+    """Each with its phase and server."""
+    watched: set[tuple[str, str, str]] = field(default_factory=set)
+    """The phase, server and resource of its watch events."""
+
+
+class Rig:
+    def __init__(self, lab: Lab, controller: str, scenario: Scenario, env: Mapping[str, str | Path]) -> None:
+        self.lab, self.scenario = lab, scenario
+        self.clusters: dict[str, Cluster] = {}
+        self.proxies: dict[str, Proxy] = {}
+        self._controller, self._env = controller, dict(env)
+        self._instances: dict[bytes, Instance] = {}
+        self._prefix, self._numbers = f"f{secrets.token_hex(3)}", itertools.count()
+        self._mention = re.compile(rf"{self._prefix}\d{{4}}".encode())
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            ports = Ports()
+            stack.callback(ports.close)
+            self._health = ports.reserve()
+            self.workflows = stack.enter_context(OpenWorkflows(self.lab))
+            with _SETTING_UP:
+                flags = self._reroute(stack, [str(flag) for flag in self.scenario.prepare(self.lab)])
+                flags.append(f"--health-probe-bind-address={HOST}:{self._health}")
+                self.operator = stack.enter_context(self.lab.operator(self._controller, *flags, env=self._env))
+            self.start()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def start(self) -> None:
+        """Starts the operator unless it is running, and waits until it is ready."""
+
+        def operator_is_ready() -> bool:
+            self.require_operator()
+            return answers(self._health, "/readyz")
+
+        self.operator.start()
+        eventually(operator_is_ready, _START_SECONDS)
+
+    def require_operator(self) -> None:
+        if not self.operator.running:
+            ending = self.operator.log(20).rstrip()
+            raise LabError(f"the operator ended with exit code {self.operator.returncode}. Its log ends:\n{ending}")
+
+    def instance(self) -> Instance:
+        instance = Instance(f"{self._prefix}{next(self._numbers):04}")
+        self._instances[instance.name.encode()] = instance
+        return instance
+
+    def act(self, instance: Instance, phase: str) -> None:
+        instance.phase = phase
+        getattr(self.scenario, phase)(self.lab, instance.name)
+        instance.stirred = time.monotonic()
+
+    def log(self, instance: Instance, lines: int = 12) -> str:
+        return "\n".join([line for line in self.operator.log().splitlines() if instance.name in line][-lines:])
+
+    def _reroute(self, stack: ExitStack, flags: list[str]) -> list[str]:
+        lab = self.lab
+        self.clusters["local"] = lab.cluster
+        if "remote-apiserver" in lab.processes:
+            self.clusters["remote"] = lab.remote()
+        targets: dict[str, Cluster | str] = {**self.clusters, **({"aws": lab.aws()} if "aws" in lab.processes else {})}
+        for server, target in targets.items():
+            proxy = self.proxies[server] = stack.enter_context(Proxy(target))
+            proxy.on_request, proxy.on_event = partial(self._requested, server), partial(self._announced, server)
+            if isinstance(target, Cluster):
+                flags = [flag.replace(str(target.kubeconfig), str(proxy.kubeconfig)) for flag in flags]
+            else:
+                self._env["AWS_ENDPOINT_URL"] = proxy.url
+        self._env["KUBECONFIG"] = self.proxies["local"].kubeconfig
+        return flags
+
+    def _requested(self, server: str, call: Call) -> None:
+        if call.write and (instance := self._stir(call.path.encode() + call.body)):
+            instance.writes.append((instance.phase, server, call))
+
+    def _announced(self, server: str, call: Call, event: bytes) -> None:
+        if instance := self._stir(event):
+            instance.watched.add((instance.phase, server, call.resource))
+
+    def _stir(self, text: bytes) -> Instance | None:
+        found = self._mention.search(text)
+        if instance := self._instances.get(found[0]) if found else None:
+            instance.stirred = time.monotonic()
+        return instance
