@@ -40,7 +40,7 @@ def _route_wakes(view: View, route: Json) -> Iterable[Key]:
 
 
 def _trim_export(export: Json) -> Json:
-    return {"metadata": {"labels": labels_of(export)}, "spec": export.get("spec"), "status": export.get("status")}
+    return {**export, "metadata": {"labels": labels_of(export)}}
 
 
 def _trim_slice(slice_: Json) -> Json:

@@ -150,7 +150,7 @@ async def _admitted(ctx: ExportContext) -> tuple[ServiceExportSpec, Slice]:
     spec = parse(ServiceExportSpec, ctx.raw["spec"])
     if mistakes := "; ".join(rules.mistakes(spec)):
         raise Refused(mistakes, reason=events.INVALID.reason)
-    found = await ctx.get(SLICE, spec.slice, CONTROL_NAMESPACE) if spec.slice else None
+    found = await ctx.get(SLICE, spec.slice, CONTROL_NAMESPACE)
     if found is None:
         raise Waiting(f"there is no Slice {spec.slice!r} in {CONTROL_NAMESPACE}", reason=events.NO_SLICE.reason)
     slice_ = slice_of(found)

@@ -10,6 +10,7 @@ from perdure.apis import istio
 from perdure.apis.builtin import CRD, POD
 from perdure.apis.istio import SERVICE_ENTRY, VIRTUAL_SERVICE
 from perdure.apis.kubeslice import SERVICE_EXPORT, SERVICE_EXPORT_CONFIG, SLICE
+from perdure.lab import ApiError
 from perdure.testing import consistently, eventually
 from tests.serviceexport import scenario
 from tests.serviceexport.relay import AWAY
@@ -267,3 +268,61 @@ def test_a_bad_export_says_why(shop):
     for name, said in {"bare": "no spec", "odd": "spec.slice", "vague": "'Like'", long: "63 characters"}.items():
         shop.reaches("ERROR", name)
         assert said in eventually(lambda name=name: shop.events(name).get("ServiceExportInvalid"))["message"]
+
+
+@pytest.fixture
+def lock(cluster, operator):
+    """The API server refuses to delete an object with these labels, or to change its status."""
+    header = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "locked-exports"}}
+    labels = {"example.com/locked": "true"}
+    rules = [
+        {"apiGroups": [kind.group], "apiVersions": ["*"], "resources": [resource], "operations": [operation]}
+        for kind, resource, operation in (
+            (SERVICE_EXPORT, "serviceexports/status", "UPDATE"),
+            (VIRTUAL_SERVICE, "virtualservices", "DELETE"),
+        )
+    ]
+    scope = {"resourceRules": rules, "objectSelector": {"matchLabels": labels}}
+    specs = {
+        "ValidatingAdmissionPolicy": {"matchConstraints": scope, "validations": [{"expression": "false"}]},
+        "ValidatingAdmissionPolicyBinding": {"policyName": "locked-exports", "validationActions": ["Deny"]},
+    }
+    made = [cluster.apply(header | {"kind": kind, "spec": spec}) for kind, spec in specs.items()]
+    probe = cluster.apply(manifest(VIRTUAL_SERVICE, "locked", "default", {"labels": labels}))
+
+    def enforced():
+        try:
+            cluster.request("DELETE", cluster.path(VIRTUAL_SERVICE, "locked", "default"), {"dryRun": ["All"]})
+        except ApiError as error:
+            return "locked-exports" in str(error)
+
+    eventually(enforced)
+    yield labels
+    cluster.patch(VIRTUAL_SERVICE, "locked", "default", {"metadata": {"labels": None}})
+    for each in (*made, probe):
+        cluster.delete(each)
+
+
+def test_a_refused_write_is_reported_and_retried(shop, lock):
+    def label(kind, name, namespace, labels):
+        shop.cluster.patch(kind, name, namespace, {"metadata": {"labels": labels}})
+
+    unlock, route = dict.fromkeys(lock), f"cart-{shop.namespace}"
+    shop.open(PODS, gateway=True)
+    shop.cluster.apply(manifest(SERVICE_EXPORT, "cart", shop.namespace, {"labels": lock}), manager="other")
+    eventually(lambda: "SliceServiceExportInitialStatusUpdateFailed" in shop.events())
+    label(SERVICE_EXPORT, "cart", shop.namespace, unlock)
+    shop.export()
+    shop.reaches("READY")
+
+    label(SERVICE_EXPORT, "cart", shop.namespace, lock)
+    shop.export(ports=[{"containerPort": 9000}])
+    eventually(lambda: "ServiceExportUpdatePortsFailed" in shop.events())
+
+    label(VIRTUAL_SERVICE, route, SYSTEM, lock)
+    shop.unexport()
+    eventually(lambda: "ServiceExportDeleteFailed" in shop.events())
+    assert shop.get()["metadata"]["finalizers"] == [FINALIZER]
+    label(VIRTUAL_SERVICE, route, SYSTEM, unlock)
+    eventually(lambda: not shop.get())
+    assert not shop.route()
