@@ -21,6 +21,7 @@ from perdure.engine.attempts import Attempt, Lapsed, Pulse
 from perdure.engine.binding import Binding
 from perdure.engine.rehearsing import Checking, Rehearsing
 from perdure.errors import Failed
+from perdure.kube.objects import SUSPEND
 from perdure.steps import StepFunction
 from perdure.telemetry import logs, metrics, traces
 
@@ -86,6 +87,8 @@ class Activities:
             return  # the workflow plans again, now that planning works
         subject = plan.subject = outlook.subject
         plan.stages, plan.problems, plan.after = outlook.stages, outlook.problems, outlook.after
+        if not check:
+            _log_standstill(outlook)
         plan.has_status = subject.mode == "ensure" and binding.controller.status is not None
         plan.check_every = binding.check_every if subject.mode in ("ensure", "delete") else None
         steps = [step for stage in plan.stages for step in stage.steps]
@@ -94,10 +97,12 @@ class Activities:
         # Most edits need one step, and an activity of its own would cost more than the step does.
         plan.stages, plan.ran = [], steps
         for step in steps:
-            await self._step(step, task, subject, acting, plan)
+            with traces.within(step):
+                await self._step(step, task, subject, acting, plan)
         if not plan.stale and (plan.has_status or plan.problems):
             plan.problems = [problem for problem in plan.problems if problem.step != REPORT]
-            await self._step(REPORT, task.model_copy(update={"problems": plan.problems[:]}), subject, acting, plan)
+            with traces.within(REPORT):
+                await self._step(REPORT, task.model_copy(update={"problems": plan.problems[:]}), subject, acting, plan)
 
     async def _step(self, name: str, task: Task, subject: Subject | None, acting: Acting, result: Result) -> None:
         controller, began = self._binding.controller, time.perf_counter()
@@ -155,6 +160,16 @@ class Activities:
     def _touch(self, task: Task) -> None:
         if task.failure is None:
             self._busy(task.key)
+
+
+def _log_standstill(outlook: planning.Outlook) -> None:
+    """What the plan finds without running a step would otherwise never reach the log."""
+    if outlook.subject.mode == "suspended":
+        log.info("suspended by the annotation %s", SUSPEND)
+    for problem in outlook.problems:
+        with logs.about(step=problem.step):
+            level = logging.INFO if problem.outcome == "waiting" else logging.WARNING
+            log.log(level, "%s: %s", problem.outcome, problem.message)
 
 
 def _fail_retry(task: Task, result: Result) -> None:
