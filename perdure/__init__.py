@@ -8,11 +8,13 @@ from perdure.apis.resource import Column, Condition, Model, Resource, Status
 from perdure.conditions import report_conditions, with_condition
 from perdure.context import Context, parse
 from perdure.controller import Controller, Gauge, Permission
+from perdure.effects import Effect, effect
 from perdure.errors import Failed, Refused, Waiting
 from perdure.kube.errors import ApiError
 from perdure.kube.objects import annotations_of, dig, finalizers_of, labels_of, suspended, terminating, timestamp
 from perdure.kube.patches import Exactly
 from perdure.kube.store import Index
+from perdure.owned import children
 from perdure.redaction import conceal
 from perdure.report import Problem, Report
 from perdure.settings import CommaList, Duration, Settings
@@ -27,6 +29,7 @@ __all__ = [
     "Context",
     "Controller",
     "Duration",
+    "Effect",
     "Exactly",
     "Failed",
     "Gauge",
@@ -50,8 +53,10 @@ __all__ = [
     "Workflow",
     "add_finalizer",
     "annotations_of",
+    "children",
     "conceal",
     "dig",
+    "effect",
     "finalizers_of",
     "labels_of",
     "parse",

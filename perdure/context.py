@@ -69,6 +69,11 @@ class Context(Generic[R, S]):
         return self._parsed[1]
 
     @property
+    def controller(self) -> Controller:
+        """The controller that this step runs for."""
+        return self._controller
+
+    @property
     def deleting(self) -> bool:
         return terminating(self.raw)
 
@@ -154,7 +159,7 @@ class Context(Generic[R, S]):
 
     async def remove_finalizer(self) -> None:
         """The engine does this after the last delete step. Call it only to do something afterwards."""
-        others = [each for each in finalizers_of(self.raw) if each != self._controller.finalizer]
+        others = [each for each in finalizers_of(self.raw) if each != self._controller.releases]
         await self.update(self.kind, self.raw, {"metadata": {"finalizers": others}})
 
     async def event(self, reason: str, message: str, *, warning: bool = False) -> None:
@@ -194,7 +199,7 @@ class Context(Generic[R, S]):
 
     @property
     def progress(self) -> Any:
-        """What an earlier attempt of this `long` step last gave to `heartbeat`, or None."""
+        """What this `long` step last gave to `heartbeat`, also in an earlier attempt. None once it has been done."""
         return self._access.progress
 
     def heartbeat(self, progress: Any) -> None:

@@ -17,7 +17,7 @@ from perdure.kube.errors import ApiError
 from perdure.report import Report
 from perdure.settings import Settings
 from perdure.steps import Stage, Workflow, add_finalizer
-from perdure.watches import View, Watch
+from perdure.watches import View, Watch, joined
 
 T = TypeVar("T")
 
@@ -66,7 +66,7 @@ class Controller:
     watches: Sequence[Watch] = ()
     settings: type[Settings] = Settings
     finalizer: str | None = None
-    """Added before the first write and removed after the last delete step."""
+    """Added before the first write, removed after the last delete step. Default, with delete steps: perdure.io/NAME."""
     status: Callable[[Context[Any, Any], Report], Awaitable[None]] | None = report_conditions
     """Ends each pass by writing the status. With None, failures are reported as Events instead."""
     concerns: Callable[[View[Any], Json], bool] | None = None
@@ -94,8 +94,15 @@ class Controller:
     permissions: Sequence[Permission] = ()
 
     def __post_init__(self) -> None:
+        if isinstance(self.workflow, Workflow) and self.workflow.delete:
+            object.__setattr__(self, "finalizer", self.releases)
         if problem := next(iter(self._mistakes()), None):
             raise UsageError(f"controller {self.name}: {problem}")
+
+    @cached_property
+    def releases(self) -> str:
+        """The finalizer that it removes. An earlier release, which had delete steps, may have added the default."""
+        return self.finalizer or f"perdure.io/{self.name}"
 
     @cached_property
     def model(self) -> type[Resource] | None:
@@ -107,14 +114,19 @@ class Controller:
 
     @cached_property
     def watched(self) -> dict[Kind, Watch]:
-        """Every watch: the resource's own, those that steps bring, and those declared, which take precedence."""
-        brought = [watch for each in self.workflow.steps.values() for watch in each.watches]
-        return {watch.kind: watch for watch in (Watch(self.kind), *brought, *self.watches)}
+        """Every watch: the resource's own and those declared, widened to hold what steps bring."""
+        watched = {watch.kind: watch for watch in (Watch(self.kind), *self.watches)}
+        for watch in self._brought():
+            watched[watch.kind] = joined(watched.get(watch.kind, watch), watch)
+        return watched
 
     @cached_property
     def ensure(self) -> tuple[Stage, ...]:
         listed = any(add_finalizer in stage.steps for stage in self.workflow.ensure)
         return self.workflow.ensure if listed or not self.finalizer else (Stage(add_finalizer), *self.workflow.ensure)
+
+    def _brought(self) -> list[Watch]:
+        return [watch for each in self.workflow.steps.values() for watch in each.watches]
 
     def _mistakes(self) -> Iterable[str]:
         if not re.fullmatch(r"[a-z]([a-z0-9-]{0,38}[a-z0-9])?", self.name):
@@ -124,13 +136,18 @@ class Controller:
             yield "its resource must be a subclass of Resource, or a Kind"
         if not isinstance(self.workflow, Workflow):
             yield "its workflow must be a Workflow"
-        if self.workflow.delete and not self.finalizer:
-            yield "it has delete steps, so it needs a finalizer, such as finalizer='example.com/cleanup'"
+        if not (isinstance(self.settings, type) and issubclass(self.settings, Settings)):
+            yield "its settings must be a subclass of Settings"
+        if not all(isinstance(watch, Watch) and isinstance(watch.kind, Kind) for watch in self.watches):
+            yield "its watches must be a list of Watch, each of a Kind, such as Watch(Website.KIND)"
         if self.ensure_until_gone and self.finalizer:
             yield "with ensure_until_gone its finalizer would never be removed: use one or the other"
         if self.finalizer and not re.fullmatch(r"[a-z0-9.-]+(/[A-Za-z0-9._-]{1,63})?", self.finalizer):
             yield f"{self.finalizer!r} is not a valid finalizer: write it like 'example.com/cleanup'"
         kinds = [watch.kind for watch in self.watches]
+        narrowed = any(each.kind == self.kind and (each.namespace or each.name or each.labels) for each in self.watches)
+        if narrowed and any(watch.kind == self.kind for watch in self._brought()):
+            yield f"it has children of its own kind, so its Watch of {self.kind.name} cannot be narrowed"
         for kind, watch in self.watched.items():
             if kinds.count(kind) > 1:
                 yield f"it watches {kind.name} twice: use one Watch for each kind"

@@ -35,8 +35,23 @@ class Step:
             raise UsageError(
                 f"a step cannot be named {self.name!r}: use lower-case words with hyphens, other than {RESERVED}"
             )
-        if not inspect.iscoroutinefunction(self.run):
+        if not (inspect.iscoroutinefunction(self.run) and takes(self.run, 1)):
             raise UsageError(f"step {self.name} must be an `async def` function that takes the context")
+        if not isinstance(self.undo, Step | None):
+            raise UsageError(f"the `undo` of step {self.name} is not a step: decorate it with @step")
+
+
+def takes(function: Any, count: int) -> bool:
+    """Whether it can be called with so many arguments."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    return True
+
+
+def step_name(function: object) -> str:
+    return str(getattr(function, "__name__", "")).strip("_").replace("_", "-")
 
 
 @overload
@@ -64,7 +79,7 @@ def step(
     """
 
     def declare(run: StepFunction) -> Step:
-        return Step(name or run.__name__.strip("_").replace("_", "-"), run, remote or long, long, undo)
+        return Step(name or step_name(run), run, remote or long, long, undo)
 
     return declare(run) if run else declare
 
@@ -94,8 +109,8 @@ async def remove_finalizer(ctx: Context[Any, Any]) -> None:
 class Workflow:
     """A workflow type and its steps, in order. Steps can be added, removed, renamed and reordered between releases.
 
-    `ensure` runs for a live object and `delete` for one that is being deleted; by default that is each step's `undo`,
-    in reverse. `sweep` runs for an object of another kind that a watch wakes with `Key(namespace, name, kind)`.
+    `ensure` runs for a live object and `delete` for one that is being deleted, followed by each `undo` that it does
+    not list, in reverse. `sweep` runs for an object of another kind that a watch wakes as `Key(namespace, name, kind)`.
     """
 
     def __init__(
@@ -103,13 +118,14 @@ class Workflow:
         name: str,
         *,
         ensure: Sequence[Step | Stage],
-        delete: Sequence[Step | Stage] | None = None,
+        delete: Sequence[Step | Stage] = (),
         sweep: Sequence[Step | Stage] = (),
     ) -> None:
         self.name = name
         self.ensure = _stages(ensure)
-        undone = (Stage(*(each.undo for each in stage.steps if each.undo)) for stage in reversed(self.ensure))
-        self.delete = _stages(list(undone) if delete is None else delete)
+        listed = {each for stage in _stages(delete) for each in stage.steps}
+        undos = ([each.undo for each in stage.steps if each.undo] for stage in reversed(self.ensure))
+        self.delete = _stages([*delete, *(Stage(*(each for each in some if each not in listed)) for some in undos)])
         self.sweep = _stages(sweep)
         if not self.ensure:
             raise UsageError(f"workflow {name} has no ensure step")

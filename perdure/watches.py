@@ -55,3 +55,21 @@ class Watch:
     trim: Callable[[Json], Json] | None = None
     writes: bool = False
     optional: bool = False
+
+
+def joined(one: Watch, other: Watch) -> Watch:
+    """A watch of the same kind that holds all that either holds, and wakes all that either wakes."""
+    if one == other:
+        return one
+    wakers = [each.wakes for each in (one, other) if each.wakes]
+    return Watch(
+        one.kind,
+        wakes=lambda view, obj: [key for wakes in wakers for key in wakes(view, obj)],
+        indexes=list(dict.fromkeys((*one.indexes, *other.indexes))),
+        namespace=one.namespace if one.namespace == other.namespace else "",
+        name=one.name if one.name == other.name else "",
+        labels={key: value for key, value in one.labels.items() if (key, value) in other.labels.items()},
+        trim=one.trim if one.trim == other.trim else None,
+        writes=one.writes or other.writes,
+        optional=one.optional and other.optional,
+    )

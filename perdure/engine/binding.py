@@ -77,7 +77,7 @@ class Binding:
         controller = self.controller
         if controller.ignores and controller.ignores(self, obj):
             return False
-        if controller.finalizer in finalizers_of(obj):
+        if controller.releases in finalizers_of(obj):
             return True
         if self.deleting(obj) and not controller.delete_without_finalizer:
             return False

@@ -29,7 +29,7 @@ class Outlook:
 
 def stages_for(controller: Controller, subject: Subject, obj: Json) -> Sequence[Stage]:
     if subject.mode == "delete":
-        held = controller.finalizer in finalizers_of(obj)
+        held = controller.releases in finalizers_of(obj)
         return (*controller.workflow.delete, Stage(remove_finalizer)) if held else controller.workflow.delete
     return {"ensure": controller.ensure, "sweep": controller.workflow.sweep}.get(subject.mode, ())
 
