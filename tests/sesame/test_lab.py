@@ -276,7 +276,7 @@ def test_a_sesame_that_does_not_fit_the_model_says_so_stops_no_other_and_can_be_
             return False
         return True
 
-    before = install(cluster, name)
+    before = install(cluster, name, remove=True)
     set_minimum_replicas(-1)
     try:
         eventually(break_it)
@@ -286,6 +286,8 @@ def test_a_sesame_that_does_not_fit_the_model_says_so_stops_no_other_and_can_be_
         cluster.delete(SESAME, name, "default")
         eventually(lambda: not cluster.get(SESAME, name, "default"))
         assert not stored(cluster, name)
+        namespace = cluster.get(k8s.NAMESPACE, name)
+        assert namespace is None or terminating(namespace)
     finally:
         set_minimum_replicas(0)
 
