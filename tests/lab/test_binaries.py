@@ -96,3 +96,13 @@ def test_a_missing_extra_is_named(monkeypatch, module):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(LabError, match=rf"{module}.*pip install 'perdure\[lab\]'"), Lab():
         pass
+
+
+def test_another_program_gets_a_folder_of_its_own_and_keeps_its_siblings(download):
+    download(lambda: None)
+    program = binaries.program("kubernetes-server 1.34.*", "kube-scheduler")
+    assert program.exists()
+    assert program.with_name("kubectl").exists()
+    assert program.parent != binaries.folder()
+    with pytest.raises(LabError, match="lack psql"):
+        binaries.program("etcd", "psql")
