@@ -20,6 +20,9 @@ from perdure.text import printable
 COMMANDS = {
     "run": "run",
     "crds": "crds",
+    "dev": "lab",
+    "demo": "lab",
+    "replay": "replay",
 }
 
 

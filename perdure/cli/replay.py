@@ -1,0 +1,49 @@
+"""`perdure replay`."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from perdure.cli.options import Given, command
+from perdure.errors import UsageError
+from perdure.settings import TemporalSettings
+from perdure.text import printable
+
+
+@command(TemporalSettings)
+def replay(
+    given: Given,
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Histories in JSON, or folders of them. Default: the open workflows in Temporal."),
+    ] = None,
+) -> int:
+    """Check that this release can carry on with open workflows. It changes nothing, and exits with 1 on a mismatch."""
+    return asyncio.run(_replay(given, paths or ()))
+
+
+async def _replay(given: Given, paths: Sequence[Path]) -> int:
+    from perdure.runtime import replay, temporal
+
+    runtime = replay.silent_runtime()
+    if paths:
+        sources, what = replay.saved(paths), "saved histories"
+    else:
+        try:
+            client = await temporal.connect(temporal.configuration(given.settings(TemporalSettings)), runtime)
+        except temporal.Away as error:
+            raise UsageError(str(error)) from None
+        sources, what = replay.open_workflows(client), f"open workflows in the namespace {client.namespace}"
+    replayed = mismatches = 0
+    async for title, mismatch in replay.replay(sources, runtime):
+        replayed += 1
+        if mismatch:
+            mismatches += 1
+            print(printable(f"{title}: {mismatch}"))
+    print(f"{replayed - mismatches} of {replayed} {what} replay." if replayed else f"There are no {what}.")
+    return int(mismatches > 0)
