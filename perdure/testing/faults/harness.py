@@ -76,7 +76,8 @@ def _try(driver: Driver, faults: Sequence[Fault]) -> list[Outcome]:
 
 def _outcome(driver: Driver, run: Run) -> Outcome:
     # Looking once more catches a write that came late.
-    problem = run.problem or driver.baseline.trespass(run.instance) or driver.baseline.mismatch(run.instance)
+    wrong = run.problem or driver.baseline.mismatch(run.instance)
+    problem = "\n".join(filter(None, (wrong, driver.baseline.trespass(run.instance))))
     return Outcome(run.fault, run.suffered, problem, driver.rig.log(run.instance) if problem else "")
 
 

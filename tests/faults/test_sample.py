@@ -1,0 +1,15 @@
+"""A seeded sample of `make chaos`: one fault of each kind for each controller."""
+
+import pytest
+
+from perdure.testing.faults.report import KINDS
+from tests.faults.chaos import reports
+from tests.faults.scenarios import CONTROLLERS
+
+
+@pytest.mark.timeout(600)
+def test_every_controller_survives_a_sample_of_faults(lab):
+    found = reports(lab, CONTROLLERS, len(CONTROLLERS), sample=1, seed=1)
+    assert not any(report.failures for report in found), "\n".join(map(str, found))
+    assert all(report.suffered for report in found)
+    assert {outcome.fault.kind for report in found for outcome in report.suffered} == set(KINDS)
