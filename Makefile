@@ -4,7 +4,7 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$p $(NEW_ENOUGH) 2>/dev/null && echo $$p && exit; done; echo python3)
 
-.PHONY: endurance help demo test lint format install
+.PHONY: bench endurance help demo test lint format install
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,6 +26,9 @@ soak: install ## Edit, delete and kill at random for ten minutes; ARGS takes --s
 
 histories: install ## Add workflow histories of this version to tests/histories
 	$(BIN)/python -m tests.histories.record
+
+bench: install ## Measure speed and scale, in about an hour; ARGS names benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: install ## Check style, types and import rules
 	$(BIN)/ruff check .

@@ -1,0 +1,1 @@
+"""Benchmarks, each in a lab of its own. Run them with `make bench`."""

@@ -1,0 +1,63 @@
+"""What grows with the number of objects, and what must not."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from benchmarks.driver import Driver, Figures, Metrics, cpu_seconds, megabytes, names, settle
+from benchmarks.workloads import GLOBALSERVICE
+from perdure.lab import Lab, Process
+from perdure.testing import eventually
+
+_SAMPLES, _BURST = 30, 300
+_IDLE_SECONDS = 65  # a little over the audit's interval
+
+
+def scale() -> Figures:
+    """globalservice with 1,000 and with 10,000 objects; then idle; then a restart."""
+    with Lab(audit=True) as lab:
+        driver, objects = Driver(lab, GLOBALSERVICE), names(10_000)
+        operator = lab.operator("globalservice")
+        driver.create(objects[:1000])
+        figures = _warm(driver, operator, objects[:_BURST], "1000")
+        driver.create(objects[1000:])
+        figures |= _warm(driver, operator, objects[-_BURST:], "10000")
+        # These have as long a history as the warm ones had, and have long left the worker's cache.
+        figures["cold_p50_ms_10000"] = driver.latency(objects[_SAMPLES : 2 * _SAMPLES])
+        figures["rss_mb_10000"] = megabytes(operator)
+        return figures | _idle(lab, operator) | _restart(lab, driver, operator, objects[5000])
+
+
+def _warm(driver: Driver, operator: Process, objects: Sequence[str], size: str) -> Figures:
+    driver.edit(objects)
+    burst = driver.burst(operator, objects)
+    return {f"cpu_ms_{size}": burst["cpu_ms"], f"p50_ms_{size}": driver.latency(objects[:_SAMPLES])}
+
+
+def _idle(lab: Lab, operator: Process) -> Figures:
+    settle(operator, lab.temporal)
+    audit, before = lab.cluster.audit(), cpu_seconds(operator)
+    time.sleep(_IDLE_SECONDS)
+    return {
+        "idle_percent_of_a_core": (cpu_seconds(operator) - before) / _IDLE_SECONDS * 100,
+        "idle_requests_but_watches": sum(request.verb != "watch" for request in audit.requests()),
+    }
+
+
+def _restart(lab: Lab, driver: Driver, old: Process, edited: str) -> Figures:
+    old.stop()
+    audit, metrics, began = lab.cluster.audit(), Metrics(), time.perf_counter()
+    operator = lab.operator("globalservice", *metrics.flags)
+    eventually(lambda: metrics.total("perdure_leader"), 120)
+    listed = time.perf_counter() - began
+    latency = driver.edit([edited])
+    eventually(lambda: metrics.total("perdure_objects") == 10_000 and metrics.total("perdure_queue_depth") == 0, 300)
+    settle(operator, lab.temporal)
+    return {
+        "restart_listed_s": listed,
+        "restart_edit_s": latency,
+        "restart_compared_s": time.perf_counter() - began,
+        "restart_other_passes": metrics.passes() - 1,
+        "restart_other_writes": len(audit.writes()) - 1,
+    }
