@@ -94,13 +94,13 @@ async def withdraw_records(ctx: SchemeContext) -> None:
 
     async def release(name: str) -> None:
         claim = await claim_on(ctx, name, live=True)
-        if claim.held:
-            await withdraw(ctx, await connect(ctx), claim)
         if claim.service:
             ctx.warn(
                 f"Service {SERVICE_NAMESPACE}/{name} and its load balancer stay, with their last allow list. "
                 f"To remove them: kubectl -n {SERVICE_NAMESPACE} delete service {name}"
             )
+        if claim.held:
+            await withdraw(ctx, await connect(ctx), claim)
 
     if is_damaged(ctx.raw):
         ctx.warn(f"{DAMAGED}: records that only its damaged part names will stay")

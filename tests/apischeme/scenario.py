@@ -27,6 +27,7 @@ def prepare(lab):
     lab.cluster.delete(DNS, "cluster")
     keys = {"aws_access_key_id": b"scenario-key-id", "aws_secret_access_key": b"scenario-secret-key"}
     openshift.set_credentials(lab.cluster, "AWS", keys)
+    _zones.cache_clear()
     _zones(lab.aws())
     # moto loads each service at its first call, which can take longer than the operator waits.
     for service in ("elb", "elbv2"):
@@ -146,6 +147,7 @@ def _client(url, service):
     return boto3.Session("lab", "lab", region_name=REGION).client(service, endpoint_url=url)
 
 
+@functools.cache
 def _zones(url):
     route53 = _client(url, "route53")
     found = {zone["Name"]: zone["Id"] for zone in route53.list_hosted_zones()["HostedZones"]}

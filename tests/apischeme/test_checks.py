@@ -75,6 +75,7 @@ def test_publish_repair_rename_delete(site, schemes, cluster, operator):
     assert (scheme.service(old), scheme.ledger()) == (None, {new: [target]})
 
     site.stub.fail(site.change, *site.lost_race, times=1)
+    site.stub.fail(site.change, 503, "Unavailable", times=3)  # One more than the provider rides out.
     scheme.delete()
     eventually(scheme.gone)
     assert site.holds(new)
@@ -147,6 +148,8 @@ def test_a_cloud_that_fails_deletes_nothing(site, schemes):
             site.stub.fail(None, status, code) if status else site.stub.hang_up()
 
     def nothing_is_lost(cause):
+        for scheme in both:  # Spares the test the back-off.
+            scheme.patch({"metadata": {"annotations": {"perdure.io/reconcile": cause}}})
         eventually(renamed.says(CANNOT, cause))
         eventually(deleted.says(HELD_UP, cause))
         assert finalizers_of(deleted.get()) == [FINALIZER]
@@ -160,11 +163,11 @@ def test_a_cloud_that_fails_deletes_nothing(site, schemes):
     deleted.delete()
     renamed.edit(dnsName=new)
     target = site.provide(renamed, new)
-    for status, code in site.denials:
-        fail(status, code)
-        nothing_is_lost(code)
     fail()
     nothing_is_lost("no answer")
+    for status, code in reversed(site.denials):
+        fail(status, code)
+        nothing_is_lost(code)
 
     site.stub.heal()
     eventually(deleted.gone)

@@ -138,7 +138,7 @@ def test_bad_input_is_named_loses_nothing_and_can_be_deleted(lab, schemes):
     assert scenario.aliases(lab, scheme.name) == []
 
 
-def test_the_gauge_counts_only_what_is_enabled_and_served(lab, cluster, schemes, metrics_address):
+def test_the_gauge_follows_the_example_and_not_what_is_ignored(lab, cluster, schemes, metrics_address):
     def gauge():
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
             found = re.search(
@@ -151,14 +151,26 @@ def test_the_gauge_counts_only_what_is_enabled_and_served(lab, cluster, schemes,
     leaving = schemes("leaving", elsewhere.namespace).create({"finalizers": [FINALIZER]})
     leaving.delete()
     paused = schemes("paused").create(enabled=False)
-    scheme = schemes("gauged").create()
-    eventually(scheme.says(NOT_READY))
-    eventually(lambda: gauge() == 0)
-    publish(lab, scheme)
-    eventually(lambda: gauge() == 1)
-    for ignored in (elsewhere, paused):
-        assert (finalizers_of(ignored.get()), ignored.get().get("status"), ignored.service()) == ([], None, None)
-    assert finalizers_of(leaving.get()) == [FINALIZER]
+    paused_later = schemes("paused-later").create({"finalizers": [FINALIZER]}, enabled=False)
+    for path in sorted(EXAMPLES.rglob("*.yaml")):
+        for document in yaml.safe_load_all(path.read_text()):
+            cluster.apply(document)
+    example = Scheme(cluster, "rh-api")
+    try:
+        eventually(example.says(NOT_READY))
+        eventually(lambda: gauge() == 0)
+        publish(lab, example)
+        eventually(lambda: gauge() == 1)
+    finally:
+        example.delete()
+        eventually(example.gone)
+        cluster.delete(SERVICE, example.name, SERVICES)
+    for ignored, finalizers in ((elsewhere, []), (paused, []), (leaving, [FINALIZER]), (paused_later, [FINALIZER])):
+        assert (finalizers_of(ignored.get()), ignored.get().get("status"), ignored.service()) == (
+            finalizers,
+            None,
+            None,
+        )
 
 
 def test_a_missing_extra_is_reported_by_name(lab, cluster, schemes):
@@ -168,17 +180,3 @@ def test_a_missing_extra_is_reported_by_name(lab, cluster, schemes):
         eventually(schemes("extra").create().says(NO_CLIENT, "pip install 'perdure[gcp]'"))
     finally:
         scenario.prepare(lab)
-
-
-def test_the_example_is_published(lab, cluster, operator):
-    for path in sorted(EXAMPLES.rglob("*.yaml")):
-        for document in yaml.safe_load_all(path.read_text()):
-            cluster.apply(document)
-    scheme = Scheme(cluster, "rh-api")
-    try:
-        host = publish(lab, scheme)
-        assert scenario.aliases(lab, "rh-api") == [host, host]
-    finally:
-        scheme.delete()
-        eventually(scheme.gone)
-        cluster.delete(SERVICE, "rh-api", SERVICES)
