@@ -84,14 +84,16 @@ class ObjectWorkflow:
             self._publish(this.standing)
             this.record.phase = state.standing.phase
         self._remember(this, check)
+        since = state.unsettled_since or wake.since
+        state.unsettled_since = since if this.record.phase in ("Reconciling", "Retrying", "Waiting") else 0
         if not workflow.unsafe.is_replaying() and (observe := workflow.extern_functions().get(names.OBSERVER)):
-            observe(state.standing, this.record, state.versions, wake.since)
+            observe(state.standing, this.record, state.versions, since)
         if not troubled:
             state.backoffs = 0
             return state.standing.phase == "Gone"
         if this.stale:
             # What the wake asked for is still to be done.
-            state.pending = Wake(causes=wake.causes, since=wake.since).merged(state.pending or Wake())
+            state.pending = Wake(causes=wake.causes, trace=this.record.trace).merged(state.pending or Wake())
         elif not state.pending:
             workflow.set_current_details(display.details(state))
             await this.retry()

@@ -156,6 +156,7 @@ class Standing(BaseModel):
 
 class PassRecord(BaseModel):
     began: float
+    number: int = 0
     ended: float = 0
     causes: list[str] = Field(default_factory=list)
     steps: list[str] = Field(default_factory=list)
@@ -182,6 +183,8 @@ class State(BaseModel):
     backoffs: int = 0
     strikes: int = 0
     """Passes in a row that were woken straight after one that failed."""
+    unsettled_since: float = 0
+    """When the first event was seen that no pass has yet dealt with in full."""
     number: int = 0
     running: list[str] = Field(default_factory=list)
     passes: list[PassRecord] = Field(default_factory=list)

@@ -47,7 +47,7 @@ async def serve(settings: RunSettings, health: Health) -> AsyncIterator[None]:
 
 
 async def _metrics(_: web.Request) -> web.Response:
-    from prometheus_client import generate_latest
+    from perdure.telemetry.prometheus import scrape
 
-    body = await asyncio.to_thread(generate_latest)
+    body = await asyncio.to_thread(scrape)
     return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})

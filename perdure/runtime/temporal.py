@@ -7,13 +7,14 @@ import logging
 import os
 import re
 from datetime import timedelta
+from functools import cache
 
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfigProfile, ClientConnectConfig
-from temporalio.runtime import Runtime
+from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.durable.converter import CONVERTER
@@ -73,7 +74,7 @@ async def connect(config: ClientConnectConfig, runtime: Runtime | None = None) -
     """Tries once. Raises `Away`, or `UsageError` for what waiting will not mend."""
     where = f"Temporal at {config['target_host']}"
     try:
-        connecting = Client.connect(**config, data_converter=CONVERTER, runtime=runtime)
+        connecting = Client.connect(**config, data_converter=CONVERTER, runtime=runtime or _silent())
         client = await asyncio.wait_for(connecting, 2 * _TIMEOUT.total_seconds())
     except TimeoutError:
         raise Away(f"{where} does not answer") from None
@@ -113,6 +114,12 @@ async def register_search_attributes(client: Client) -> bool:
         log.info("search attributes were not registered (%s); they are used if they exist", error.message)
         return error.status in (*_REJECTIONS, RPCStatusCode.UNIMPLEMENTED)
     return True
+
+
+@cache
+def _silent() -> Runtime:
+    """For commands, which report a failure themselves. The default runtime would print its own lines as well."""
+    return Runtime(telemetry=TelemetryConfig(logging=None))
 
 
 def _innermost(text: str) -> str:

@@ -1,20 +1,62 @@
-"""Sets up the exporters. The OpenTelemetry SDK is imported only if something is exported."""
+"""Sets up what is exported. Unless something is, no SDK is imported and no metric of Temporal's is kept."""
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import logging
+import os
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
-from temporalio.runtime import Runtime
+from temporalio.runtime import MetricBuffer, MetricBufferDurationFormat, Runtime, TelemetryConfig
+
+from perdure.telemetry import core_logs
+from perdure.telemetry.variables import exporters
+
+log = logging.getLogger(__name__)
+
+_FLUSH_SECONDS = 3  # a collector that is away must not hold up a restart
+_BUFFERED_UPDATES = 50_000  # drained every second
 
 
 @asynccontextmanager
-async def exporting(*, prometheus: bool) -> AsyncIterator[Runtime | None]:
-    """Gives the runtime that Temporal's client must use for the SDK's own metrics to be exported."""
-    if prometheus:
-        from opentelemetry import metrics
-        from opentelemetry.exporter.prometheus import PrometheusMetricReader
-        from opentelemetry.sdk.metrics import MeterProvider
+async def exporting(*, prometheus: bool) -> AsyncIterator[Runtime]:
+    """Gives the runtime that Temporal's client must use for the SDK's own logs and metrics to join ours."""
+    traces, metrics = (exporters(signal, os.environ, served=prometheus) for signal in ("TRACES", "METRICS"))
+    measured = prometheus or bool(metrics)
+    buffer = MetricBuffer(_BUFFERED_UPDATES, MetricBufferDurationFormat.SECONDS) if measured else None
+    runtime = Runtime(
+        telemetry=TelemetryConfig(logging=core_logs.forwarding(), metrics=buffer, attach_service_name=False)
+    )
+    async with AsyncExitStack() as stack:
+        shutdowns: list[Callable[[], object]] = []
+        stack.enter_context(_flushing(shutdowns))
+        if traces:
+            from perdure.telemetry.providers import start_traces
 
-        metrics.set_meter_provider(MeterProvider([PrometheusMetricReader(scope_info_enabled=False)]))
-    yield None
+            shutdowns.append(start_traces(traces).shutdown)
+        if buffer:
+            from temporalio.contrib.opentelemetry import MetricsExporter
+
+            from perdure.telemetry.providers import start_metrics
+
+            provider = start_metrics(metrics, prometheus=prometheus)
+            shutdowns.append(provider.shutdown)
+            await stack.enter_async_context(MetricsExporter(buffer, provider))
+        yield runtime
+
+
+@contextmanager
+def _flushing(shutdowns: Sequence[Callable[[], object]]) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        threads = [threading.Thread(target=shutdown, daemon=True) for shutdown in shutdowns]
+        deadline = time.monotonic() + _FLUSH_SECONDS
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
+        if any(thread.is_alive() for thread in threads):
+            log.warning("the last traces and metrics are lost: the collector did not take them in %s s", _FLUSH_SECONDS)

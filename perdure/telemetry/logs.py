@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,9 +13,13 @@ from types import MappingProxyType
 
 import orjson
 
+from perdure.recent import Recent
 from perdure.redaction import redact
 from perdure.telemetry import traces
 from perdure.text import printable
+
+_REPETITIVE = ("opentelemetry", "perdure.temporal")
+_REPEAT_SECONDS = 60
 
 _about: ContextVar[Mapping[str, str]] = ContextVar("about", default=MappingProxyType({}))
 
@@ -32,10 +37,28 @@ def about(**fields: str) -> Iterator[None]:
 def start(form: str, level: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Json() if form == "json" else _Text())
+    handler.addFilter(_Repeats())
     # Libraries stay at warnings: the cloud SDKs log credentials at lower levels.
     logging.basicConfig(handlers=[handler], level=max(logging.WARNING, logging.getLevelName(level.upper())), force=True)
     logging.getLogger("perdure").setLevel(level.upper())
     logging.captureWarnings(True)
+
+
+class _Repeats(logging.Filter):
+    """A server that is away makes these libraries say the same thing many times a minute."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: Recent[str, float] = Recent(100)
+        self._lock = threading.Lock()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING or not record.name.startswith(_REPETITIVE):
+            return True
+        with self._lock:
+            if due := record.created - self._said.get(str(record.msg), 0) > _REPEAT_SECONDS:
+                self._said[str(record.msg)] = record.created
+        return due
 
 
 class _Text(logging.Formatter):

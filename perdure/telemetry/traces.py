@@ -32,6 +32,11 @@ def span(
     return _current(_tracer.start_span(name, context, attributes=attributes, start_time=int(since * 1e9) or None))
 
 
+def within(name: str) -> AbstractContextManager[None]:
+    """A span under the current one."""
+    return _NOTHING if _tracer is None else _current(_tracer.start_span(name))
+
+
 def call(name: str, method: str = "") -> AbstractContextManager[None]:
     """A span for a request to another system, if it is made on behalf of a pass."""
     if _tracer is None or not trace.get_current_span().is_recording():

@@ -1,0 +1,95 @@
+"""The OpenTelemetry SDK's providers, with their exporters."""
+
+from __future__ import annotations
+
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.metadata import version
+from os import getpid
+from typing import Any
+
+from opentelemetry.metrics import Histogram, set_meter_provider
+from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
+from opentelemetry.sdk.metrics.export import (
+    ConsoleMetricExporter,
+    Gauge,
+    Metric,
+    MetricProducer,
+    MetricReader,
+    NumberDataPoint,
+    PeriodicExportingMetricReader,
+    ScopeMetrics,
+)
+from opentelemetry.sdk.metrics.view import ExplicitBucketHistogramAggregation, View
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
+from perdure.errors import UsageError
+from perdure.telemetry import metrics, traces
+from perdure.telemetry.variables import Exporter
+
+
+def start_traces(exporters: Sequence[Exporter]) -> TracerProvider:
+    with _checked():
+        provider = TracerProvider(resource=_resource(), shutdown_on_exit=False)
+        for name in exporters:
+            exporter = ConsoleSpanExporter() if name == "console" else _otlp(name, "trace").OTLPSpanExporter()
+            provider.add_span_processor(BatchSpanProcessor(exporter))
+    traces.start(provider)
+    return provider
+
+
+def start_metrics(exporters: Sequence[Exporter], *, prometheus: bool) -> MeterProvider:
+    readers: list[MetricReader] = []
+    if prometheus:
+        from perdure.telemetry.prometheus import reader
+
+        readers.append(reader())
+    with _checked():
+        for name in exporters:
+            exporter = ConsoleMetricExporter() if name == "console" else _otlp(name, "metric").OTLPMetricExporter()
+            readers.append(PeriodicExportingMetricReader(exporter, metric_producers=[_Gauges()]))
+    # The default buckets are meant for milliseconds.
+    seconds = ExplicitBucketHistogramAggregation(metrics.SECONDS)
+    views = [View(instrument_type=Histogram, meter_name="temporalio", instrument_unit="s", aggregation=seconds)]
+    provider = MeterProvider(
+        readers, _resource(), exemplar_filter=AlwaysOffExemplarFilter(), shutdown_on_exit=False, views=views
+    )
+    set_meter_provider(provider)
+    return provider
+
+
+class _Gauges(MetricProducer):
+    def produce(self, timeout_millis: float = 10_000) -> list[ScopeMetrics]:
+        now, found = time.time_ns(), []
+        for name, description, series in metrics.read_gauges():
+            points = [NumberDataPoint(labels, 0, now, value) for value, labels in series]
+            found.append(Metric(name, description, "", Gauge(points)))
+        return [ScopeMetrics(InstrumentationScope("perdure.gauges"), found, "")]
+
+
+def _otlp(protocol: str, signal: str) -> Any:
+    return import_module(f"opentelemetry.exporter.otlp.proto.{protocol}.{signal}_exporter")
+
+
+def _resource() -> Resource:
+    """Replicas need an instance id, or their series would overwrite each other."""
+    ours = {
+        "service.name": "perdure",
+        "service.version": version("perdure"),
+        "service.instance.id": f"{getpid()}@{socket.gethostname()}",  # as Temporal names the worker
+    }
+    return Resource.create(ours).merge(OTELResourceDetector().detect())
+
+
+@contextmanager
+def _checked() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the SDK has no error class for its settings
+        raise UsageError(f"the OTEL_ variables cannot be used: {error}") from None
