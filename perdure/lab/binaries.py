@@ -100,7 +100,7 @@ def _fetch_once(bundle: _Bundle, prefix: Path) -> None:
         staged = scratch / "prefix"
         shutil.rmtree(staged, ignore_errors=True)  # An interrupted fetch's finished downloads are used again.
         console.print(f"Fetching {bundle.title} from conda-forge into {prefix} (first use only)")
-        _download(bundle, staged, scratch / "downloads", console)
+        _download(bundle, staged, prefix, scratch / "downloads", console)
         if missing := _missing(staged / "bin", bundle.names):
             raise LabError(f"conda-forge's packages for {_platform()} lack {', '.join(missing)}. {bundle.by_hand}")
         for path in (staged / "bin").iterdir():
@@ -111,13 +111,13 @@ def _fetch_once(bundle: _Bundle, prefix: Path) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _download(bundle: _Bundle, prefix: Path, cache: Path, console: Console) -> None:
+def _download(bundle: _Bundle, prefix: Path, final: Path, cache: Path, console: Console) -> None:
     from rattler.exceptions import SolverError
 
     from perdure.lab.conda import install
 
     try:
-        asyncio.run(install(bundle.packages, prefix, cache, console))
+        asyncio.run(install(bundle.packages, prefix, final, cache, console))
     except SolverError as error:
         lacking = f"conda-forge does not have {bundle.title} for {_platform()}"
         raise LabError(f"{lacking}. {bundle.by_hand}\n{error}") from error

@@ -13,8 +13,11 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TaskID, TextColum
 _UNUSED = {"kubernetes-node"}
 
 
-async def install(packages: Sequence[str], prefix: Path, cache: Path, console: Console) -> None:
-    """Installs into `prefix`. Downloads are checked against the channel's digests, and no package's script is run."""
+async def install(packages: Sequence[str], prefix: Path, final: Path, cache: Path, console: Console) -> None:
+    """Installs into `prefix`, which is to be renamed to `final`: some programs have their place compiled in.
+
+    Downloads are checked against the channel's digests, and no package's script is run.
+    """
     client = rattler.Client.default_client()
     solved = await rattler.solve(
         ["conda-forge"],
@@ -27,6 +30,7 @@ async def install(packages: Sequence[str], prefix: Path, cache: Path, console: C
         await rattler.install(
             records,
             prefix,
+            alternative_target_prefix=final,
             cache_dir=cache / "packages",
             client=client,
             execute_link_scripts=False,

@@ -22,7 +22,7 @@ def download(monkeypatch):
     """Sets what happens after the files are written."""
 
     def then(afterwards):
-        async def install(packages, prefix, cache, console):
+        async def install(packages, prefix, final, cache, console):
             (prefix / "bin").mkdir(parents=True)
             for name in (*binaries.NAMES, "kube-scheduler"):
                 (prefix / "bin" / name).touch(0o755)
