@@ -5,17 +5,15 @@ from activities.serviceexport.steps import (
     delete_record,
     find_endpoints,
     label_slice,
-    prune_entries,
+    program_istio,
     publish_record,
     release,
     start_status,
-    write_entries,
-    write_route,
 )
 from perdure import Workflow
 
 WORKFLOW = Workflow(
     "ServiceExport",
-    ensure=[label_slice, start_status, find_endpoints, publish_record, write_entries, write_route, prune_entries],
+    ensure=[label_slice, start_status, find_endpoints, publish_record, program_istio],
     delete=[delete_record, delete_istio_objects, release],
 )

@@ -6,7 +6,7 @@ from activities.serviceexport import events
 from activities.serviceexport.events import Event
 from activities.serviceexport.rules import ERROR, PENDING, READY
 from activities.serviceexport.settings import ExportContext
-from activities.serviceexport.steps import prune_entries, publish_record, write_entries, write_route
+from activities.serviceexport.steps import program_istio, publish_record
 from perdure import Json, Problem, Report
 
 _WAITS = {
@@ -27,7 +27,7 @@ def verdict(problem: Problem | None, status: Json) -> tuple[str | None, Event | 
         return _WAITS.get(problem.reason, (PENDING, None))
     if problem.step == publish_record.name and not status.get("lastSync"):
         return ERROR, events.SYNC_FAILED
-    if problem.step in (write_entries.name, write_route.name, prune_entries.name):
+    if problem.step == program_istio.name:
         return PENDING, None
     # Nothing is known to be wrong with what is published: a hub that is away does not spoil a settled export.
     return None, None

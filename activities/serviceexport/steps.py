@@ -61,7 +61,14 @@ async def publish_record(ctx: ExportContext) -> None:
 
 
 @step
-async def write_entries(ctx: ExportContext) -> None:
+async def program_istio(ctx: ExportContext) -> None:
+    """In this order, so that the route never names a host that has no entry."""
+    await _write_entries(ctx)
+    await _write_route(ctx)
+    await _prune_entries(ctx)
+
+
+async def _write_entries(ctx: ExportContext) -> None:
     if not (endpoints := istio.routed(_status(ctx))):
         return
     names, spec = _names(ctx), await _publishable(ctx)
@@ -88,8 +95,7 @@ async def write_entries(ctx: ExportContext) -> None:
     await ctx.each(endpoints, write)
 
 
-@step
-async def write_route(ctx: ExportContext) -> None:
+async def _write_route(ctx: ExportContext) -> None:
     names, endpoints = _names(ctx), istio.routed(_status(ctx))
     route = await ctx.get(VIRTUAL_SERVICE, names.route, CONTROL_NAMESPACE)
     if endpoints:
@@ -100,8 +106,7 @@ async def write_route(ctx: ExportContext) -> None:
         await ctx.delete(VIRTUAL_SERVICE, route)
 
 
-@step
-async def prune_entries(ctx: ExportContext) -> None:
+async def _prune_entries(ctx: ExportContext) -> None:
     _, spare = istio.assign(istio.routed(_status(ctx)), await ctx.find(istio.ENTRIES, ctx.key))
     await ctx.each(spare.values(), partial(ctx.delete, SERVICE_ENTRY))
 

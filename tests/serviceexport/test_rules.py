@@ -8,9 +8,10 @@ from activities.serviceexport.names import Names
 from activities.serviceexport.outcome import verdict
 from activities.serviceexport.settings import ExportSettings
 from activities.serviceexport.slices import Slice, slice_of
-from perdure import Problem
+from perdure import Key, Problem
 from perdure.apis.kubeslice import Selector, ServiceExportSpec
 from perdure.kube.patches import difference, plain
+from perdure.kube.store import AllOf, Store
 
 NAMES = Names("shop", "cart", "east")
 SEEDS = range(10)
@@ -93,6 +94,17 @@ def test_the_indexes_find_each_selected_pod_once(seed):
                 {"metadata": {"namespace": "shop"}, "spec": {"selector": given}}
             )
     assert found > 20
+
+
+def test_a_search_finds_the_pods_that_have_all_its_terms():
+    store, search = Store(), AllOf([("shop", "a", "x"), ("shop", "b", "x")])
+    store.add_index(selection.PODS)
+    pods = [pod(keys, dict.fromkeys(keys, "x")) for keys in ("abc", "a", "ab", "b", "ac")]
+    for each in pods:
+        store.put(Key.of(each), each)
+    assert store.find(selection.PODS, search) == [pods[2], pods[0]]
+    assert [each for each in pods if selection.PODS.files(each, search)] == [pods[0], pods[2]]
+    assert store.find(selection.PODS, AllOf([*search, ("shop", "d", "x")])) == []
 
 
 def test_only_a_running_pod_that_is_staying_is_filed():
@@ -208,7 +220,7 @@ def test_an_entry_belongs_to_its_first_host():
     [
         ("publish-record", 0, "ERROR"),
         ("publish-record", 1, None),
-        ("write-route", 1, "PENDING"),
+        ("program-istio", 1, "PENDING"),
         ("start-status", 0, None),
     ],
 )
