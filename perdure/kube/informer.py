@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from perdure.apis.kind import Json, Key, Kind
+from perdure.apis.kind import LOCAL, Json, Key, Kind
 from perdure.kube.client import Client
 from perdure.kube.errors import ApiError, KindMissing
 from perdure.kube.objects import annotations_of, has_labels, selector, terminating, version_of
@@ -140,7 +140,8 @@ class Informer:
             except ApiError as error:
                 self.restarts += 1
                 # A version that is too old, or from before a restore, is answered with 410 or 504.
-                must_list = must_list or error.status in (404, 410, 504)
+                # Another cluster may come back rebuilt, and a watch from a version that it has not reached is silent.
+                must_list = must_list or error.status in (404, 410, 504) or self.selection.kind.cluster != LOCAL
                 if error.status != 410:
                     self._fail(error)
             if asyncio.get_running_loop().time() - began > _LONGEST_DELAY:

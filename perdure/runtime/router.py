@@ -7,7 +7,7 @@ import logging
 import time
 from collections.abc import Iterable
 
-from perdure.apis.kind import Json, Key, Kind
+from perdure.apis.kind import LOCAL, Json, Key, Kind
 from perdure.controller import RECONCILE
 from perdure.durable.messages import Wake
 from perdure.engine.binding import Binding
@@ -61,7 +61,8 @@ class Router:
         if kind not in self._synced:
             self.everything(f"{kind.resource} could be listed")
         elif kind == self._controller.kind:
-            self._sweep(f"{kind.resource} were listed again")
+            # Another cluster may have missed Events while it was away, and only a pass records them again.
+            (self._sweep if kind.cluster == LOCAL else self.everything)(f"{kind.resource} were listed again")
         self._note(kind)
 
     def newest(self, cause: str) -> None:
