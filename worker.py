@@ -47,7 +47,7 @@ def globalservice() -> Controller:
 
 def resourceimport() -> Controller:
     from activities.resourceimport.claims import LEADER
-    from activities.resourceimport.reports import shape_event
+    from activities.resourceimport.reports import PERMISSIONS, shape_event
     from activities.resourceimport.settings import ImportSettings
     from perdure.apis.antrea import ResourceImport
     from watchers.resourceimport import WATCHES, concerns, suspends
@@ -67,6 +67,7 @@ def resourceimport() -> Controller:
         status=None,
         events=shape_event,
         max_retry_delay=5,
+        permissions=PERMISSIONS,
     )
 
 

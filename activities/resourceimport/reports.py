@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from activities.resourceimport.claims import IMPORT
+from activities.resourceimport.claims import IMPORT, LEADER
 from activities.resourceimport.settings import ImportContext
-from perdure import ApiError, Json, dig
+from perdure import ApiError, Json, Permission, dig
+from perdure.apis.builtin import EVENT
+
+PERMISSIONS = [Permission(EVENT.on(LEADER), ["create"], namespace=lambda settings: settings.leader_namespace)]
 
 REASON = "ACNPImportFailed"
 

@@ -90,10 +90,8 @@ async def _require_namespace(ctx: ImportContext, name: str) -> None:
 
 async def _require_tier(ctx: ImportContext, name: str | None, policy: Json | None) -> None:
     async with on_failure(ctx, reports.TIER_UNREADABLE):
-        if name and await ctx.get(TIER, name):
-            return
-        # Deleting a policy may let traffic through, so the cache's word that its Tier has gone is not enough.
-        if name and policy and not terminating(policy) and await ctx.get(TIER, name, live=True):
+        # Going without a policy may let traffic through, so the cache's word that there is no Tier is not enough.
+        if name and (await ctx.get(TIER, name) or await ctx.get(TIER, name, live=True)):
             return
     if policy:
         async with on_failure(ctx, reports.NOT_DELETED):

@@ -25,9 +25,9 @@ def operator(lab, gate):
 @pytest.fixture
 def leader(lab, operator, gate):
     """The leader, with the operator running. Afterwards every import is withdrawn, and nothing may be left."""
+    operator.start()
     yield lab.remote()
     gate.refusal = None
-    operator.start()
     lab.remote().request("DELETE", lab.remote().path(RESOURCE_IMPORT, namespace=LEADER_NAMESPACE))
     eventually(lambda: not imported(lab.cluster))
 

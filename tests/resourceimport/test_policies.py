@@ -6,6 +6,7 @@ import pytest
 
 from perdure import Kind, dig
 from perdure.apis.antrea import CLUSTER_NETWORK_POLICY, TIER
+from perdure.apis.builtin import CRD
 from perdure.lab import LabError
 from perdure.testing import eventually
 from tests.resourceimport.looks import reports
@@ -104,3 +105,27 @@ def test_each_refusal_by_the_member_is_reported_and_the_old_policy_stays(cluster
 
     leader.apply(policy_import(ns))
     eventually(lambda: priority(cluster, ns) == 5)
+
+
+def test_a_tier_that_cannot_be_read_is_not_a_missing_tier(cluster, leader, ns):
+    def serve_tiers(served):
+        (version,) = cluster.get(CRD, TIER.resource)["spec"]["versions"]
+        cluster.patch(CRD, TIER.resource, None, {"spec": {"versions": [{**version, "served": served}]}})
+        eventually(lambda: answers() == served)
+
+    def answers():
+        try:
+            return bool(cluster.list(TIER))
+        except LabError:
+            return False
+
+    published = leader.apply(policy_import(ns))
+    eventually(lambda: priority(cluster, ns))
+    serve_tiers(False)
+    try:
+        leader.apply(policy_import(ns, tier="nowhere"))
+        reported(leader, published, "Failed to get Tier nowhere in member cluster east")
+        assert priority(cluster, ns) == 5
+    finally:
+        serve_tiers(True)
+    eventually(lambda: priority(cluster, ns) is None)

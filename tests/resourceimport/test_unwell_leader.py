@@ -2,7 +2,7 @@
 
 from perdure.apis.antrea import RESOURCE_IMPORT, TIER
 from perdure.apis.builtin import ENDPOINTS, SERVICE
-from perdure.testing import consistently, eventually
+from perdure.testing import eventually
 from tests.resourceimport.gate import HANG_UP
 from tests.resourceimport.looks import imported, logged, ports
 from tests.resourceimport.objects import (
@@ -43,21 +43,41 @@ def test_the_member_is_repaired_from_what_the_leader_last_said(cluster, leader, 
     eventually(lambda: ports(cluster, ns) == [80])
 
 
-def test_a_start_without_the_leader_and_then_with_an_empty_one_deletes_nothing(cluster, leader, gate, operator, ns):
+def test_deletions_seen_on_the_watch_are_not_held_back(cluster, leader, ns):
+    for number in range(6):
+        leader.apply(service_import(ns, f"s{number}"))
+    eventually(lambda: len(imported(cluster)) == 12)
+    leader.request("DELETE", leader.path(RESOURCE_IMPORT, namespace=LEADER_NAMESPACE))
+    eventually(lambda: not imported(cluster))
+
+
+def test_a_start_without_the_leader_and_then_with_an_empty_one(cluster, leader, gate, operator, ns):
+    def leave(name):
+        return cluster.create(manifest(ENDPOINTS, f"antrea-mc-{name}", ns, {SERVICE_MARKER: "true"}))
+
+    def held(name):
+        return logged(operator, f"{ns}/{name}", "--allow-empty-leader")
+
     operator.stop()
     leader.request("DELETE", leader.path(RESOURCE_IMPORT, namespace=LEADER_NAMESPACE))
-    for number in range(11):
-        cluster.create(manifest(ENDPOINTS, f"antrea-mc-{number}", ns, {SERVICE_MARKER: "true"}))
+    leftovers = [leave(f"{number:02}") for number in range(11)]
     before, gate.refusal, tries = imported(cluster), HANG_UP, gate.refused[HANG_UP]
     operator.start()
     eventually(lambda: gate.refused[HANG_UP] >= tries + 3)
     assert imported(cluster) == before
 
     gate.refusal = None
-    eventually(lambda: all(logged(operator, f"{ns}/{key.name}", "--allow-empty-leader") for key in before))
-    consistently(lambda: imported(cluster) == before, seconds=0.5)
+    eventually(lambda: all(held(key.name) for key in before))
+    assert imported(cluster) == before
+
+    # With one fewer, an object that is looked at again may go.
+    cluster.delete(leftovers[0])
+    cluster.patch(ENDPOINTS, "antrea-mc-01", ns, {"subsets": [{"addresses": [{"ip": "10.1.0.1"}]}]})
+    eventually(lambda: not cluster.get(leftovers[1]))
 
     operator.stop()
+    for number in range(11):
+        leave(f"more-{number}")
     operator.env["PERDURE_ALLOW_EMPTY_LEADER"] = "true"
     try:
         operator.start()
@@ -65,17 +85,3 @@ def test_a_start_without_the_leader_and_then_with_an_empty_one_deletes_nothing(c
     finally:
         operator.stop()
         del operator.env["PERDURE_ALLOW_EMPTY_LEADER"]
-
-    # Ten are few enough.
-    for number in range(10):
-        cluster.create(manifest(ENDPOINTS, f"antrea-mc-{number}", ns, {SERVICE_MARKER: "true"}))
-    operator.start()
-    eventually(lambda: not imported(cluster))
-
-
-def test_deletions_seen_on_the_watch_are_not_held_back(cluster, leader, ns):
-    for number in range(6):
-        leader.apply(service_import(ns, f"s{number}"))
-    eventually(lambda: len(imported(cluster)) == 12)
-    leader.request("DELETE", leader.path(RESOURCE_IMPORT, namespace=LEADER_NAMESPACE))
-    eventually(lambda: not imported(cluster))
