@@ -50,7 +50,8 @@ class ObjectWorkflow:
                 return
             # The next run's first task can be a second late, which a pending wake should not have to bear.
             if workflow.info().get_current_history_length() >= (_LONG_HISTORY if state.pending else _SHORT_HISTORY):
-                workflow.continue_as_new(state)
+                # Unless it is given, the next run gets the memo that this one began with.
+                workflow.continue_as_new(state, memo={names.MEMO: state.standing})
 
     async def _next(self) -> tuple[Wake, bool]:
         """Waits for the next reason to look, and says whether that is a timed check."""
