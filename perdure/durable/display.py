@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from datetime import UTC, datetime
 
 from perdure.apis.kind import Key
-from perdure.durable.messages import State
-from perdure.text import clip, markdown
+from perdure.durable.messages import Standing, State
+from perdure.text import clip, markdown, printable
 
 _LONGEST_SUMMARY = 180
+_LONGEST_LABEL = 110
+_MOST_CHANGES = 8
+_MARKUP = re.compile(r"[\\`*_\[\]<~]")
+
+_PROBLEMS = {"Waiting": "Waiting", "Stalled": "Refused"}
+_OUTLOOKS = {
+    "Ready": "Nothing is left to do.",
+    "Retrying": "Temporal retries the step: see Pending Activities. A change to the object tries it at once.",
+    "Stalled": "It is not tried again until the object, or something that it depends on, changes.",
+    "Suspended": "Nothing is done until the annotation `perdure.io/suspend` is removed.",
+}
 
 
 def title(kind: str, key: Key) -> str:
@@ -19,21 +31,38 @@ def summary(text: str) -> str:
     return clip(markdown(text), _LONGEST_SUMMARY)
 
 
+def label(text: str) -> str:
+    """For an activity or a timer. The timeline would show every escape, so only inline markup gets one."""
+    return clip(_MARKUP.sub(r"\\\g<0>", printable(text)), _LONGEST_LABEL)
+
+
 def details(state: State) -> str:
+    """It names the object, because only a workflow's first run has a summary."""
     standing = state.standing
-    lines = [f"**{markdown(title(state.kind, standing.key))}** is **{standing.phase}** since {_time(standing.since)}"]
-    if standing.deleting:
-        lines.append("It is being deleted.")
-    if state.running:
-        lines.append(f"Running: {markdown(', '.join(state.running))}")
+    parts = [f"**{markdown(title(state.kind, standing.key))}** is **{standing.phase}** since {_time(standing.since)}."]
+    if standing.deleting and standing.phase != "Deleting":
+        parts.append("Its deletion has begun, and waits for this workflow.")
     if standing.message:
-        label = "Waits for" if standing.phase == "Waiting" else "Last error"
-        lines.append(f"{label}, in step {markdown(standing.step)}: {markdown(standing.message)}")
+        parts.append(_problem(standing))
+    if state.running:
+        parts.append(f"**Running now:** {', '.join(f'`{step}`' for step in state.running)}")
+    elif outlook := _OUTLOOKS.get(standing.phase):
+        parts.append(outlook)
     if due := min(filter(None, (state.resume_at, state.check_at)), default=None):
-        lines.append(f"Looks again at {_time(due)}, or when something changes.")
+        parts.append(f"It looks again at {_time(due)}, or when something changes.")
     if state.passes:
-        lines.append(f"Last woken by: {markdown(', '.join(state.passes[-1].causes))}")
-    return "\n\n".join(lines)
+        last = state.passes[-1]
+        parts.append(f"**Last woken** at {_time(last.began)}: {markdown('; '.join(last.causes))}")
+    if changed := next((each for each in reversed(state.passes) if each.changes), None):
+        lines = [markdown(change) for change in changed.changes[:_MOST_CHANGES]]
+        lines += ["and more"] * (len(changed.changes) > _MOST_CHANGES)
+        parts += [f"**Last changes**, at {_time(changed.began)}:", "\n".join(f"- {line}" for line in lines)]
+    return "\n\n".join(parts)
+
+
+def _problem(standing: Standing) -> str:
+    heading = _PROBLEMS.get(standing.phase, "Last error")
+    return f"**{heading}** in the step `{standing.step}`: {markdown(standing.message)}"
 
 
 def _time(seconds: float) -> str:

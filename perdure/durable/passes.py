@@ -8,7 +8,7 @@ from typing import Any
 
 from temporalio import workflow
 
-from perdure.durable import calls
+from perdure.durable import calls, display
 from perdure.durable.messages import (
     PassRecord,
     Plan,
@@ -30,7 +30,7 @@ _MOST_CHANGES = 20
 
 class Pass:
     def __init__(self, state: State, wake: Wake, publish: Callable[[Standing], None]) -> None:
-        self.record = PassRecord(began=workflow.time(), causes=wake.causes, trace=wake.trace)
+        self.record = PassRecord(began=workflow.time(), number=state.number, causes=wake.causes, trace=wake.trace)
         self.plan = Plan()
         self.stale = False
         self._state, self._publish = state, publish
@@ -51,7 +51,7 @@ class Pass:
             state.check_at = None
             self.plan = await calls.queued(CHECK, self._task(CHECK), Plan, unwanted=self._woken, grace=_GRACE)
         else:
-            self.plan = await calls.local(PLAN, self._task(PLAN), Plan)
+            self.plan = await calls.local(PLAN, self._task(PLAN), Plan, display.label("; ".join(record.causes)))
         plan = self.plan
         self._absorb(plan)
         record.trace, record.steps = plan.trace or record.trace, list(plan.ran)
@@ -62,6 +62,8 @@ class Pass:
                 break
             record.steps += stage.steps
             state.running = stage.steps
+            if stage.remote:  # local steps are over before a query can be answered
+                workflow.set_current_details(display.details(state))
             results = await asyncio.gather(*(self._step(step, stage) for step in stage.steps))
             if not stage.go_on and any(result.problems for result in results):
                 break
@@ -89,8 +91,9 @@ class Pass:
                 state.backoffs += 1
                 return ended.append(Result())
             task = self._task(failure.step, failure=failure.message)
+            cause = display.label(failure.message)
             result = await calls.queued(
-                failure.step, task, Result, unwanted=over, max_delay=self.plan.max_retry_delay, summary="Retry"
+                failure.step, task, Result, unwanted=over, max_delay=self.plan.max_retry_delay, summary=cause
             )
             self._learn(result)
             if any(problem.outcome == "failed" for problem in result.problems):
