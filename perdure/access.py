@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from perdure.apis.kind import Json, Key, Kind
+from perdure.errors import Waiting
 from perdure.kube.patches import difference, fields
 from perdure.kube.store import Index
 
@@ -52,6 +53,10 @@ class Access(Protocol):
     def heartbeat(self, progress: Any) -> None: ...
 
     def warn(self, message: str) -> None: ...
+
+    def look_past(self, wait: Waiting) -> None: ...
+
+    def keeps(self, write: Write) -> None: ...
 
     def blank(self, kind: Kind) -> bool: ...
 

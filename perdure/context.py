@@ -193,6 +193,10 @@ class Context(Generic[R, S]):
         """
         await self._access.act(partial(change, *args, **kwargs), description)
 
+    def look_past(self, wait: Waiting) -> None:
+        """Raises `wait`. A preview only notes it, so that the step can go on with a placeholder and show the rest."""
+        self._access.look_past(wait)
+
     def active(self) -> bool:
         """False once this attempt is cancelled or may have been given to another worker. Any thread may ask."""
         return self._access.active()
@@ -212,6 +216,7 @@ class Context(Generic[R, S]):
 
     async def _write(self, write: Write) -> Json:
         if write.current and write.verb == "update" and not write.patch():
+            self._access.keeps(write)
             return write.current
         stored = await self._access.write(write)
         if write.verb == "update" and write.kind == self.kind and write.key[:2] == self.key[:2]:

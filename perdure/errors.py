@@ -42,5 +42,9 @@ class UsageError(Exception):
     """A mistake in a flag, a file or a declaration. Commands print it as one line."""
 
 
+class Unconfigured(UsageError):
+    """A required flag is missing. A command that can do without that controller's settings goes on."""
+
+
 class Interruption(BaseException):
     """The engine's own control flow. Not an `Exception`, so that a step's `except` clauses let it through."""

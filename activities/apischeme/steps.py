@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import UTC, datetime
 
 from activities.apischeme.claims import Claim, claim_on, enter
-from activities.apischeme.cloud import NoBalancer
+from activities.apischeme.cloud import Balancer, NoBalancer
 from activities.apischeme.connection import connect
 from activities.apischeme.ledger import DAMAGED, is_damaged, ledger_of, names_of
 from activities.apischeme.records import publish, withdraw
@@ -66,7 +66,8 @@ async def publish_records(ctx: SchemeContext) -> None:
     cloud = await connect(ctx)
     balancer = await ctx.probe(cloud.find_balancer, claim.service)
     if balancer is NoBalancer.NOT_READY:
-        raise Waiting(_NOT_READY, reason=NO_BALANCER)
+        ctx.look_past(Waiting(_NOT_READY, reason=NO_BALANCER))
+        balancer = Balancer(("(the new load balancer)",))
     if balancer is NoBalancer.DELETED:
         if resync_is_due(claim.service, datetime.now(UTC)):
             # Any changed annotation makes the cloud controller build the balancer again.

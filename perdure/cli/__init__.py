@@ -19,10 +19,20 @@ from perdure.text import printable
 # Each command and its module. Only the one that runs is imported, so that a restart is quick.
 COMMANDS = {
     "run": "run",
+    "status": "status",
+    "explain": "explain",
+    "diff": "diff",
+    "suspend": "steer",
+    "resume": "steer",
+    "reconcile": "steer",
+    "release": "release",
+    "doctor": "doctor",
     "crds": "crds",
+    "rbac": "rbac",
     "dev": "lab",
     "demo": "lab",
     "replay": "replay",
+    "new": "new",
 }
 
 

@@ -15,7 +15,7 @@ from pydantic.fields import FieldInfo
 from pydantic_settings import SettingsError
 
 from perdure.controller import Controller
-from perdure.errors import UsageError
+from perdure.errors import Unconfigured, UsageError
 from perdure.runtime import loader
 from perdure.settings import CommaList, Settings
 
@@ -55,12 +55,23 @@ class Given:
         try:
             return model(**values)
         except ValidationError as error:
-            raise UsageError("; ".join(_fault(dict(each), values, owner) for each in error.errors())) from None
+            mistake = Unconfigured if any(each["type"] == "missing" for each in error.errors()) else UsageError
+            raise mistake("; ".join(_fault(dict(each), values, owner) for each in error.errors())) from None
         except SettingsError as error:
             raise UsageError(str(error)) from None
 
     def configured(self) -> dict[Controller, Settings]:
         return {controller: self.settings(controller.settings, controller.name) for controller in self.controllers}
+
+    def attempted(self, controllers: Sequence[Controller]) -> dict[Controller, Settings | Unconfigured]:
+        """Each controller's settings, or what is missing from them."""
+        found: dict[Controller, Settings | Unconfigured] = {}
+        for controller in controllers:
+            try:
+                found[controller] = self.settings(controller.settings, controller.name)
+            except Unconfigured as error:
+                found[controller] = error
+        return found
 
 
 @dataclass(frozen=True)
@@ -69,14 +80,15 @@ class Command:
 
     function: Callable[..., int | None]
     models: Sequence[type[Settings]]
-    controllers: Literal["none", "names", "settings"]
+    controllers: Literal["none", "names", "settings", "any"]
 
     def bind(self, arguments: Sequence[str]) -> Callable[..., None]:
         """The function that typer calls. Which flags it has depends on the controllers that `arguments` choose."""
         chosen = loader.load(_peek(arguments)) if arguments and self.controllers != "none" else []
         models: list[type[Settings]] = [*([] if self.controllers == "none" else [Chosen]), *self.models]
         fields = {name: (field, None) for model in models for name, field in model.model_fields.items()}
-        theirs = dict(_controllers_fields(chosen, fields)) if self.controllers == "settings" else {}
+        offered = loader.usable() if arguments and self.controllers == "any" and not chosen else chosen
+        theirs = dict(_controllers_fields(offered, fields)) if self.controllers in ("settings", "any") else {}
 
         def call(**values: Any) -> None:
             flags = {name.removeprefix(_PREFIX): values.pop(name) for name in list(values) if name.startswith(_PREFIX)}
@@ -92,11 +104,12 @@ class Command:
 
 
 def command(
-    *models: type[Settings], controllers: Literal["none", "names", "settings"] = "none"
+    *models: type[Settings], controllers: Literal["none", "names", "settings", "any"] = "none"
 ) -> Callable[[Callable[..., int | None]], Command]:
     """Declares a command with a flag for each field of `models`. It may return its exit code.
 
     `controllers` adds --controllers ("names"), or that and the chosen controllers' own flags ("settings").
+    With "any", it has the flags of every installed controller until some are chosen.
     """
     return lambda function: Command(function, models, controllers)
 

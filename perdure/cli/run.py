@@ -29,9 +29,15 @@ def run(given: Given) -> None:
         raise UsageError(f"give --controllers, with any of {', '.join(loader.installed())}, or module:name")
     settings = given.settings(RunSettings)
     logs.start(settings.log_format, settings.log_level)
-    operator = Operator(given.configured(), given.settings(ClusterSettings), given.settings(TemporalSettings), settings)
+    controllers, cluster = given.configured(), given.settings(ClusterSettings)
+    if settings.dry_run:
+        from perdure.runtime.dry_run import dry_run
+
+        work = dry_run(controllers, cluster, settings)
+    else:
+        work = Operator(controllers, cluster, given.settings(TemporalSettings), settings).run()
     with asyncio.Runner(loop_factory=_loop) as runner:
-        runner.run(_until_signalled(operator.run()))
+        runner.run(_until_signalled(work))
         log.info("stopped")
         _exit(0)
 

@@ -13,6 +13,7 @@ from perdure.apis.kind import LOCAL, Json, Key, Kind
 from perdure.durable.messages import Versions
 from perdure.engine.binding import Binding, watch_name
 from perdure.engine.events import Said
+from perdure.errors import Waiting
 from perdure.kube.errors import ApiError, KindMissing
 from perdure.kube.informer import Informer
 from perdure.kube.objects import has_labels, selector, version_of
@@ -146,6 +147,12 @@ class Reading(ABC):
 
     def heartbeat(self, progress: Any) -> None:
         self.progress = progress
+
+    def look_past(self, wait: Waiting) -> None:
+        raise wait
+
+    def keeps(self, write: Write) -> None:  # noqa: B027
+        """An update was not needed."""
 
     @abstractmethod
     def warn(self, message: str) -> None: ...

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections.abc import Iterable
+from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
 from perdure.controller import Controller
@@ -15,6 +17,16 @@ GROUP = "perdure.controllers"
 
 def installed() -> list[str]:
     return sorted(entry_points(group=GROUP).names)
+
+
+@cache
+def usable() -> list[Controller]:
+    """The installed controllers, without any that cannot be loaded: it says why when it is asked for by name."""
+    found = []
+    for name in installed():
+        with contextlib.suppress(UsageError):
+            found += load([name])
+    return found
 
 
 def load(names: Iterable[str]) -> list[Controller]:

@@ -44,7 +44,7 @@ class Workflows:
             with traces.span(f"reconcile {name}", attributes, since=wake.since):
                 wake.trace = traces.traceparent()
                 with traces.call("signal"):
-                    await self._signal(key, wake, title)
+                    await self.signal(key, wake, title)
         except RPCError as error:
             if time.monotonic() > self._quiet_until:
                 self._quiet_until = time.monotonic() + _COMPLAINT_SECONDS
@@ -71,7 +71,7 @@ class Workflows:
             raise
         return await _standing(run) if run.status == WorkflowExecutionStatus.RUNNING else None
 
-    async def _signal(self, key: Key, wake: Wake, title: str) -> None:
+    async def signal(self, key: Key, wake: Wake, title: str) -> None:
         standing = Standing(key=key, since=time.time())
         searchable = self.searchable and time.monotonic() > self._plain_until
         values = (self._controller.name, self._cluster_id, key.namespace, standing.phase)
@@ -95,7 +95,7 @@ class Workflows:
                 raise
             # The search attributes are not registered, or not yet known to every server.
             self._plain_until = time.monotonic() + _PLAIN_SECONDS
-            await self._signal(key, wake, title)
+            await self.signal(key, wake, title)
 
 
 async def _standing(run: WorkflowExecution) -> Standing | None:

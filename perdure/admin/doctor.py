@@ -1,0 +1,197 @@
+"""Checks all that the operator needs, with the credentials at hand, and says how to mend what is wrong."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Literal, NamedTuple
+
+from temporalio.client import Client as TemporalClient
+from temporalio.service import RPCError
+
+from perdure.admin import workers
+from perdure.admin.fleet import Fleet
+from perdure.apis.kind import LOCAL, Json
+from perdure.controller import Controller
+from perdure.durable import names
+from perdure.engine import permissions
+from perdure.engine.permissions import Rule
+from perdure.errors import Unconfigured, UsageError
+from perdure.kube.client import Client
+from perdure.kube.errors import ApiError
+from perdure.kube.objects import dig
+from perdure.runtime import temporal
+
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_WHO = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+
+
+class Check(NamedTuple):
+    subject: str
+    result: Literal["ok", "warning", "failed"]
+    message: str
+    remedy: str = ""
+
+
+class Doctor:
+    """`lease_namespace` is None without leader election, and empty for the default one."""
+
+    def __init__(self, fleet: Fleet, lease_namespace: str | None) -> None:
+        self._fleet, self._lease_namespace = fleet, lease_namespace
+        self._reached: dict[Client, bool] = {}
+        self._cluster_id = ""
+        self._temporal: TemporalClient | None = None
+
+    async def checks(self) -> AsyncIterator[Check]:
+        fleet = self._fleet
+        yield await self._connection(LOCAL, fleet.clusters.local)
+        if self._reached[fleet.clusters.local]:
+            try:
+                self._cluster_id = await fleet.cluster_id()
+                yield Check("cluster id", "ok", self._cluster_id)
+            except UsageError as error:
+                remedy = "allow `get` on the Namespace kube-system, or give --cluster-id"
+                yield Check("cluster id", "failed", str(error).partition("; ")[0], remedy)
+        yield await self._temporal_connection()
+        if not self._reached[fleet.clusters.local]:
+            return
+        controllers = await self._relevant()
+        if not controllers:
+            remedy = "name them with --controllers, and install their CRDs with `perdure crds --install`"
+            yield Check("controllers", "failed", "the cluster has the CRDs of no installed controller", remedy)
+        probes = asyncio.gather(*map(self._workers, controllers))  # each takes seconds if nobody answers
+        found = [[check async for check in self._controller(each)] for each in controllers]
+        for checks, probed in zip(found, await probes, strict=True):
+            for check in (*checks, *probed):
+                yield check
+
+    async def _relevant(self) -> list[Controller]:
+        """Those that Temporal knows of or, before any has run, those whose CRDs are installed."""
+        fleet, client = self._fleet, self._temporal
+        if fleet.chosen:
+            return fleet.controllers
+        active = []
+        for controller in fleet.controllers if client and self._cluster_id else ():
+            workflows = await fleet.workflows(controller)
+            if await workers.pollers(workflows.client, workflows.task_queue) or await workflows.count():
+                active.append(controller)
+        return active or [controller for controller in fleet.controllers if await fleet.could_run(controller)]
+
+    async def _connection(self, cluster: str, client: Client) -> Check:
+        subject = "cluster" if cluster == LOCAL else f"{cluster} cluster"
+        self._reached[client] = False
+        try:
+            server = (await client.credentials.connection()).server
+            version = (await client.request("GET", "/version", "read the server's version")).get("gitVersion")
+            user = await _user(client)
+        except UsageError as error:
+            return Check(subject, "failed", str(error), "give a kubeconfig that kubectl accepts")
+        except ApiError as error:
+            remedy = "renew the kubeconfig's credentials" if error.status == 401 else "check its address and its CA"
+            return Check(subject, "failed", str(error), remedy)
+        self._reached[client] = True
+        return Check(subject, "ok", f"{server}, Kubernetes {version}" + (f", as {user}" if user else ""))
+
+    async def _temporal_connection(self) -> Check:
+        try:
+            config = temporal.configuration(self._fleet.temporal_settings)
+            self._temporal = await temporal.connect(config)
+        except temporal.NoNamespace as error:
+            remedy = "create it with `temporal operator namespace create`, or give --temporal-namespace"
+            return Check("Temporal", "failed", str(error), remedy)
+        except temporal.Away as error:
+            return Check("Temporal", "failed", str(error), "start Temporal, or give --temporal-address")
+        except UsageError as error:
+            return Check("Temporal", "failed", str(error), "correct the --temporal-* flags or TEMPORAL_* variables")
+        return Check("Temporal", "ok", f"{config['target_host']}, namespace {config['namespace']}")
+
+    async def _controller(self, controller: Controller) -> AsyncIterator[Check]:
+        fleet, name, clients = self._fleet, controller.name, {LOCAL: self._fleet.clusters.local}
+        try:
+            settings = fleet.settings(controller)
+            clients |= {each: fleet.client(controller, controller.kind.on(each)) for each in controller.clusters}
+        except UsageError as error:
+            settings, grave = None, fleet.chosen or not isinstance(error, Unconfigured)
+            remedy = "give the operator's flags, so that its permissions and other clusters can be checked"
+            yield Check(f"{name}: flags", "failed" if grave else "warning", str(error), remedy)
+        for cluster, client in clients.items():
+            if client not in self._reached:
+                yield await self._connection(cluster, client)
+        clients = {cluster: client for cluster, client in clients.items() if self._reached[client]}
+        try:
+            for check in await self._kinds(controller, clients):
+                yield check
+            if settings is None:
+                return
+            for warning in settings.warnings():
+                yield Check(f"{name}: flags", "warning", warning)
+            lease = await fleet.default_namespace() if self._lease_namespace == "" else self._lease_namespace
+            needed = permissions.rules({controller: settings}, lease_namespace=lease or "")
+            for cluster, client in clients.items():
+                wanted = [
+                    (at.namespace, rule) for at, rules in needed.items() if at.cluster == cluster for rule in rules
+                ]
+                for check in await _permissions(f"{name}: permissions", cluster, client, wanted):
+                    yield check
+        except ApiError as error:
+            yield Check(name, "failed", str(error), "check that the API server is healthy, and try again")
+
+    async def _kinds(self, controller: Controller, clients: dict[str, Client]) -> list[Check]:
+        subject, found = f"{controller.name}: CRDs", []
+        for kind, watch in controller.watched.items():
+            if kind.cluster in clients and not await self._fleet.serves(clients[kind.cluster], kind):
+                message = f"the {kind.cluster} cluster does not serve {kind.resource} in {kind.version}"
+                remedy = f"install it with `perdure crds --install --controllers {controller.name}`, if it is listed by"
+                remedy += " `perdure crds`, and otherwise from the project that defines it"
+                if watch.optional:
+                    found.append(Check(subject, "warning", message, "it is optional: install it if you use it"))
+                else:
+                    found.append(Check(subject, "failed", message, remedy))
+        return found or [Check(subject, "ok", "every watched kind is served")]
+
+    async def _workers(self, controller: Controller) -> list[Check]:
+        if not (self._temporal and self._cluster_id):
+            return []
+        subject, queue = f"{controller.name}: workers", names.task_queue(controller.name, self._cluster_id)
+        try:
+            alive = await workers.living(self._temporal, queue)
+        except RPCError as error:
+            remedy = "allow these credentials to start workflows in Temporal's namespace"
+            return [Check(subject, "failed", f"Temporal refuses a probe of {queue}: {error.message}", remedy)]
+        if alive:
+            return [Check(subject, "ok", f"{queue} is served; recently by {', '.join(alive)}")]
+        remedy = f"start `perdure run --controllers {controller.name}` with this cluster and this Temporal namespace"
+        return [Check(subject, "failed", f"no worker takes tasks from {queue}", remedy)]
+
+
+async def _user(client: Client) -> str:
+    try:
+        review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+        return str(dig(await client.request("POST", _WHO, "ask who I am", review), "status", "userInfo", "username"))
+    except ApiError as error:
+        if error.status in (403, 404):  # before Kubernetes 1.28
+            return ""
+        raise
+
+
+async def _permissions(subject: str, cluster: str, client: Client, wanted: list[tuple[str, Rule]]) -> list[Check]:
+    async def allowed(namespace: str, rule: Rule, verb: str, name: str) -> bool:
+        resource, _, subresource = rule.resource.partition("/")
+        what = {"group": rule.group, "resource": resource, "subresource": subresource, "name": name}
+        review: Json = {"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview"}
+        review["spec"] = {"resourceAttributes": {**what, "namespace": namespace, "verb": verb}}
+        return bool(dig(await client.request("POST", _REVIEWS, "review access", review), "status", "allowed"))
+
+    found, where = [], "" if cluster == LOCAL else f" of the {cluster} cluster"
+    for namespace, rule in wanted:
+        asked = [(verb, name) for verb in rule.verbs for name in rule.names or [""]]
+        answers = await asyncio.gather(*(allowed(namespace, rule, *each) for each in asked))
+        if denied := dict.fromkeys(verb for (verb, _), answer in zip(asked, answers, strict=True) if not answer):
+            resource = ".".join(filter(None, (rule.resource, rule.group)))
+            named = f" named {', '.join(rule.names)}" if rule.names else ""
+            scope = f"in the namespace {namespace}" if namespace else "in all namespaces"
+            remedy = f"add that to the operator's {'Role' if namespace else 'ClusterRole'}; `perdure rbac` prints it"
+            found.append(
+                Check(subject, "failed", f"cannot {', '.join(denied)} {resource}{named} {scope}{where}", remedy)
+            )
+    return found or [Check(subject, "ok", f"all {len(wanted)} rules{where} are granted")]

@@ -1,0 +1,147 @@
+"""Turns the facts about an object into an answer: why it is as it is, and what would move it on."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+from temporalio.api.enums.v1 import PendingActivityState
+from temporalio.api.workflow.v1 import PendingActivityInfo
+
+from perdure.admin.explain import Facts, event_time
+from perdure.admin.status import NO_WORKFLOW
+from perdure.apis.kind import Json
+from perdure.durable.messages import PassRecord
+from perdure.kube.objects import SUSPEND, dig, finalizers_of, terminating
+
+_NO_WORKER = "No worker of {} is alive, so nothing moves on: start `perdure run`, or see why its pods are down."
+_REMEDIES = {
+    "is forbidden": "Grant that to the operator. `perdure doctor`, with its credentials, lists all that they lack.",
+    "Perdure is backing off": "Stop the other controller, or suspend this object while that one is in charge.",
+    "is its CRD installed?": "Install the CRD. The operator notices it without a restart.",
+}
+_BY_PHASE = {
+    "Retrying": "It is retried by itself, and at once if the object changes or after `perdure reconcile`.",
+    "Stalled": "It is not retried until the object or one of its inputs changes.",
+    "Waiting": "It goes on by itself when that changes.",
+    "Suspended": "`perdure resume` lets it go on.",
+    NO_WORKFLOW: "`perdure reconcile` starts one. If the operator starts none, check it with `perdure doctor`.",
+}
+
+
+def iso(seconds: float | None) -> str | None:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if seconds else None
+
+
+def explanation(facts: Facts, ui: str) -> Json:
+    target, standing, state = facts.target, facts.standing, facts.state
+    phase = _phase(facts)
+    conditions = dig(facts.obj, "status", "conditions")
+    timers = [state.resume_at, state.check_at] if state else []
+    due = [*timers, *(each.next_attempt_schedule_time.ToMilliseconds() / 1000 for each in facts.pending)]
+    return {
+        "controller": target.controller.name,
+        "kind": target.kind.name,
+        "namespace": target.key.namespace,
+        "name": target.key.name,
+        "phase": phase,
+        "step": standing.step if standing else "",
+        "message": standing.message if standing else "",
+        "deleting": terminating(facts.obj) if facts.obj else bool(standing and standing.deleting),
+        "since": iso(standing.since if standing else None),
+        "why": _why(facts, phase),
+        "remedy": _remedy(facts, phase),
+        "nextTry": iso(min(filter(None, due), default=None)),
+        "workerAlive": facts.alive,
+        "attempts": list(map(_attempt, facts.pending)),
+        "conditions": [each for each in conditions if isinstance(each, dict)] if isinstance(conditions, list) else [],
+        "warnings": [
+            {"time": event_time(each), "reason": each.get("reason", ""), "message": each.get("message", "")}
+            for each in facts.warnings
+        ],
+        "objects": [
+            {"cluster": kind.cluster, "kind": kind.name, "namespace": key.namespace, "name": key.name, "state": how}
+            for (kind, key), how in (facts.owned or {}).items()
+        ],
+        "passes": [_pass(each) for each in reversed(state.passes)] if state else [],
+        "workflowId": facts.workflow_id if facts.run_id else None,
+        "url": _url(facts, ui),
+        "notes": facts.notes,
+    }
+
+
+def _phase(facts: Facts) -> str:
+    if facts.standing:
+        return facts.standing.phase
+    if not facts.workflow_id:
+        return "Unknown"
+    return "Unmanaged" if facts.concerned is False or _only_others_hold(facts) else NO_WORKFLOW
+
+
+def _only_others_hold(facts: Facts) -> bool:
+    obj, controller = facts.obj, facts.target.controller
+    return bool(obj and terminating(obj) and controller.finalizer not in finalizers_of(obj))
+
+
+def _why(facts: Facts, phase: str) -> str:
+    standing, controller = facts.standing, facts.target.controller
+    if standing is None:
+        if facts.obj and _only_others_hold(facts):
+            holders = ", ".join(finalizers_of(facts.obj)) or "its grace period"
+            return f"It is being deleted, and is held not by {controller.name} but by: {holders}."
+        if phase == "Unmanaged":
+            return f"It does not concern {controller.name}, so it needs no workflow."
+        if phase == "Unknown":
+            return "Temporal cannot be asked. While it is away, the operator changes nothing."
+        return "It has no open workflow" + (f"; the last one was {facts.closed}." if facts.closed else ".")
+    step = f"Step {standing.step}" + (" of its deletion" if standing.deleting else "")
+    if phase in ("Retrying", "Stalled", "Waiting"):
+        verb = {"Retrying": "fails", "Stalled": "was refused", "Waiting": "waits"}[phase]
+        return f"{step} {verb}: {standing.message}"
+    if phase == "Suspended":
+        where = "on an object that it manages" if controller.suspends and not standing.key.kind else "on it"
+        waits = " Its deletion waits until it is resumed." if standing.deleting else ""
+        return f"The annotation {SUSPEND} is set {where}.{waits}"
+    if phase == "Ready":
+        foreign = [f"{kind.name} {key}" for (kind, key), how in (facts.owned or {}).items() if how == "foreign"]
+        return "Every step is done." + (f" Not its own, and so left alone: {', '.join(foreign)}." if foreign else "")
+    running = ", ".join(facts.state.running if facts.state else ()) or standing.step
+    return f"It is running {running}." if running else "Its pass has not ended yet."
+
+
+def _remedy(facts: Facts, phase: str) -> str:
+    if facts.alive is False and phase != "Unmanaged":
+        return _NO_WORKER.format(facts.target.controller.name)
+    message = facts.standing.message if facts.standing else ""
+    return next((remedy for sign, remedy in _REMEDIES.items() if sign in message), _BY_PHASE.get(phase, ""))
+
+
+def _attempt(activity: PendingActivityInfo) -> Json:
+    return {
+        "step": activity.activity_type.name,
+        "attempt": activity.attempt,
+        "running": activity.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED,
+        "lastFailure": activity.last_failure.message,
+        "nextTry": iso(activity.next_attempt_schedule_time.ToMilliseconds() / 1000),
+    }
+
+
+def _pass(record: PassRecord) -> Json:
+    return {
+        "time": iso(record.began),
+        "phase": record.phase,
+        "wokenBy": record.causes,
+        "changes": record.changes,
+        "problems": [{"step": each.step, "outcome": each.outcome, "message": each.message} for each in record.problems],
+    }
+
+
+def _url(facts: Facts, ui: str) -> str | None:
+    address, namespace = facts.temporal
+    host, _, port = address.rpartition(":")
+    if not ui and host.endswith((".tmprl.cloud", ".api.temporal.io")):
+        ui = "https://cloud.temporal.io"
+    elif not ui and host in ("localhost", "127.0.0.1") and port == "7233":
+        ui = f"http://{host}:8233"  # where `temporal server start-dev` serves it
+    path = f"/namespaces/{quote(namespace, safe='')}/workflows/{quote(facts.workflow_id, safe='')}/{facts.run_id}"
+    return f"{ui.rstrip('/')}{path}/history" if facts.run_id else None

@@ -1,0 +1,179 @@
+"""What the operator would do if manifests were applied: the passes that they wake, and those that these wake."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from perdure.admin.applying import applied
+from perdure.admin.fleet import Fleet, blind_spots, list_once
+from perdure.admin.manifests import Manifest
+from perdure.apis.builtin import CRD, NAMESPACE
+from perdure.apis.kind import LOCAL, Json, Key, Kind
+from perdure.controller import Controller, configured
+from perdure.engine.binding import Binding
+from perdure.engine.overlay import Overlay
+from perdure.engine.previewing import Preview, Previewing
+from perdure.engine.reading import concealed
+from perdure.errors import Unconfigured, UsageError
+from perdure.kube.client import Client
+from perdure.kube.errors import ApiError
+from perdure.kube.objects import dig
+from perdure.kube.patches import patched
+from perdure.runtime.queue import Queue
+from perdure.runtime.router import Router
+
+_MOST_PASSES = 10  # for one object; the bundled controllers settle in two
+
+
+@dataclass
+class Forecast:
+    preview: Preview = field(default_factory=Preview)
+    notes: list[str] = field(default_factory=list)
+
+
+async def forecast(fleet: Fleet, manifests: Sequence[Manifest], namespace: str) -> Forecast:
+    found = Forecast()
+    bindings = await _concerned(fleet, manifests, found.notes)
+    await fleet.clusters.load_credentials()
+    await list_once(informer for binding in bindings for informer in binding.informers.values())
+    if errors := [error for binding in bindings for error in blind_spots(binding)]:
+        raise errors[0]
+
+    overlay, coming = found.preview.overlay, {_defined(each.obj) for each in manifests}
+    for source, obj in sorted(manifests, key=lambda each: each.obj["kind"] != NAMESPACE.name):
+        try:
+            client, kind = await _locate(fleet, bindings, obj)
+            if kind is None and _what(obj) in coming:
+                found.notes.append(f"{obj['kind']} {obj['metadata']['name']} is left out: its CRD is not installed yet")
+                continue
+            if kind is None:
+                raise UsageError(f"the cluster does not serve {obj['kind']} in {obj['apiVersion']}")
+            obj = await _placed(fleet, kind, obj, namespace)
+            concealed(kind, _textual(obj))
+            overlay.put(client, kind, Key.of(obj), concealed(kind, await applied(overlay, client, kind, obj)))
+        except (ApiError, UsageError) as error:
+            raise UsageError(f"{source}: {error}") from None
+    await _play(bindings, found)
+    return found
+
+
+async def _concerned(fleet: Fleet, manifests: Sequence[Manifest], notes: list[str]) -> list[Binding]:
+    """Those that read a kind among the manifests and, unless the user or a manifest names them, could run here."""
+    given, bindings, lacking = {_what(each.obj) for each in manifests}, [], []
+    for controller in fleet.controllers:
+        named = fleet.chosen or bool(controller.model and (controller.kind.group, controller.kind.name) in given)
+        reads = {(kind.group, kind.name) for kind in (*controller.watched, *_checked(controller))}
+        if reads & given and (named or await fleet.could_run(controller)):
+            try:
+                bindings.append(fleet.bind(controller))
+            except Unconfigured as error:
+                if named:
+                    raise
+                lacking.append(error)
+    if lacking and not bindings:
+        raise lacking[0]
+    notes += [f"a controller is left out: {error}" for error in lacking]
+    if not bindings:
+        notes.append("no controller reads these kinds; for your own, give --controllers module:name")
+    return bindings
+
+
+def _checked(controller: Controller) -> list[Kind]:
+    """Inputs that are not watched, and that the next timed check would read."""
+    return [each.kind for each in controller.permissions if controller.check_every and "get" in each.verbs]
+
+
+def _what(obj: Json) -> tuple[str, str]:
+    return obj["apiVersion"].rpartition("/")[0], obj["kind"]
+
+
+def _defined(obj: Json) -> tuple[str, str] | None:
+    is_crd = _what(obj) == (CRD.group, CRD.name)
+    return (str(dig(obj, "spec", "group")), str(dig(obj, "spec", "names", "kind"))) if is_crd else None
+
+
+async def _locate(fleet: Fleet, bindings: Sequence[Binding], obj: Json) -> tuple[Client, Kind | None]:
+    """A manifest is for the local cluster, unless its kind is watched only in another."""
+    watched = [
+        (binding.clients[kind.cluster], kind)
+        for binding in bindings
+        for kind in binding.informers
+        if (kind.group, kind.name) == _what(obj)
+    ]
+    client, theirs = min(watched, key=lambda each: each[1].cluster != LOCAL, default=(fleet.clusters.local, None))
+    for each in await fleet.resources(client, obj["apiVersion"]):
+        if each["kind"] == obj["kind"]:
+            if theirs and theirs.api_version != obj["apiVersion"]:
+                raise UsageError(f"write the {theirs.name} in {theirs.api_version}: a preview cannot convert versions")
+            return client, theirs or Kind(obj["apiVersion"], obj["kind"], each["name"], each["namespaced"])
+    return client, None
+
+
+async def _placed(fleet: Fleet, kind: Kind, obj: Json, namespace: str) -> Json:
+    own = obj["metadata"].get("namespace")
+    if kind.namespaced and own and namespace and own != namespace:
+        raise UsageError(f"{kind.name} {obj['metadata']['name']} is in the namespace {own}, but -n says {namespace}")
+    where = (own or namespace or await fleet.default_namespace()) if kind.namespaced else None
+    return patched(obj, {"metadata": {"namespace": where}})
+
+
+def _textual(obj: Json) -> Json:
+    """A Secret's values, however malformed it is: the server's complaint may quote them."""
+    parts = {part: obj[part] for part in ("data", "stringData") if isinstance(obj.get(part), dict)}
+    return {"metadata": {}} | {part: {key: str(value) for key, value in held.items()} for part, held in parts.items()}
+
+
+async def _play(bindings: Sequence[Binding], found: Forecast) -> None:
+    queues = {binding: Queue() for binding in bindings}
+    passes: Counter[tuple[Binding, Key]] = Counter()
+    overlay = found.preview.overlay
+    with contextlib.ExitStack() as stack:
+        for binding, queue in queues.items():
+            router = stack.enter_context(Router(binding, queue))
+            if _reads_on_checks(binding, overlay):
+                router.everything("a timed check")
+        _announce(bindings, overlay)
+        while binding_with_work := next((binding for binding, queue in queues.items() if len(queue)), None):
+            binding, queue = binding_with_work, queues[binding_with_work]
+            key, _ = await queue.take()
+            passes[binding, key] += 1
+            if passes[binding, key] <= _MOST_PASSES:
+                await Previewing(binding, key, found.preview).run()
+            elif passes[binding, key] == _MOST_PASSES + 1:
+                found.notes.append(f"{binding.title(key)} is woken again and again: only its first passes are shown")
+            queue.done(key)
+            _announce(bindings, overlay)
+            await asyncio.sleep(0)
+
+
+def _reads_on_checks(binding: Binding, overlay: Overlay) -> bool:
+    return any(
+        configured(need.namespace, binding.settings) in ("", key.namespace) and key.name in (need.names or [key.name])
+        for need in binding.controller.permissions
+        if need.kind in _checked(binding.controller)
+        for key in overlay.of(binding.clients[need.kind.cluster], need.kind.resource)
+    )
+
+
+def _announce(bindings: Sequence[Binding], overlay: Overlay) -> None:
+    """Does for the overlay's news what the watches would."""
+    watches = {
+        informer: binding.clients[kind.cluster] for binding in bindings for kind, informer in binding.informers.items()
+    }
+    fresh, overlay.fresh, events = dict.fromkeys(overlay.fresh), [], []
+    for client, resource, key in fresh:
+        obj = overlay.of(client, resource)[key]
+        for informer, its_client in watches.items():
+            selection = informer.selection
+            if (its_client, selection.kind.resource) == (client, resource):
+                new = selection.trimmed(obj) if obj and selection.holds(obj) else None
+                if (old := informer.store.put(key, new)) or new:
+                    informer.blank = False
+                    events.append((informer, old, new))
+    for informer, old, new in events:
+        for listener in informer.listeners:
+            listener.changed(informer.selection.kind, old, new)

@@ -1,0 +1,123 @@
+"""Lets go of a controller's objects: ends their workflows and removes the finalizer. It deletes nothing."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.admin import workers
+from perdure.admin.fleet import Fleet
+from perdure.apis.kind import Json, Key
+from perdure.controller import Controller
+from perdure.errors import UsageError
+from perdure.kube.errors import ApiError, KindMissing, NotFound
+from perdure.kube.objects import finalizers_of, terminating
+from perdure.runtime.workflows import Workflows
+
+T = TypeVar("T")
+
+_AT_ONCE = 16
+_TRIES = 10
+
+
+@dataclass
+class Released:
+    workflows: int = 0
+    finalizers: int = 0
+    unfinished: list[Key] = field(default_factory=list)
+    """Objects that were being deleted, and that go without the rest of their clean-up."""
+    errors: list[str] = field(default_factory=list)
+
+
+async def require_no_workers(fleet: Fleet) -> None:
+    """A live worker would start the workflows again, and put the finalizers back."""
+    queues = [await fleet.workflows(controller) for controller in fleet.controllers]
+    found = await asyncio.gather(*(workers.living(each.client, each.task_queue) for each in queues))
+    alive = [f"{each.name} ({', '.join(who)})" for each, who in zip(fleet.controllers, found, strict=True) if who]
+    if alive:
+        raise UsageError(f"nothing was released, since workers are alive: {'; '.join(alive)}. Stop them first")
+
+
+async def holders(fleet: Fleet, controller: Controller) -> list[Json]:
+    """The objects that carry the controller's finalizer."""
+    if not controller.finalizer:
+        return []
+    kind = controller.kind
+    try:
+        listed = await fleet.client(controller, kind).list(kind, fleet.namespace(controller, kind))
+    except KindMissing:
+        return []
+    return [obj for obj in listed if controller.finalizer in finalizers_of(obj)]
+
+
+async def release(fleet: Fleet, controller: Controller, held: Iterable[Json]) -> Released:
+    """It can run again, and then does what is left."""
+    released = Released()
+    released.workflows = await _end_workflows(await fleet.workflows(controller))
+
+    async def let_go(obj: Json) -> None:
+        try:
+            if await _remove_finalizer(fleet, controller, obj):
+                released.finalizers += 1
+                released.unfinished += [Key.of(obj)] if terminating(obj) else []
+        except ApiError as error:
+            released.errors.append(str(error))
+
+    await _each(held, let_go)
+    return released
+
+
+async def _end_workflows(workflows: Workflows) -> int:
+    client, seen, ended = workflows.client, set[str](), 0
+
+    async def end(workflow_id: str) -> None:
+        nonlocal ended
+        try:
+            await client.get_workflow_handle(workflow_id).terminate(
+                reason="perdure release", rpc_timeout=workers.TIMEOUT
+            )
+            ended += 1
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+
+    # The list lags, so it is read until it shows nothing new.
+    query = f"TaskQueue = '{workflows.task_queue}' AND ExecutionStatus = 'Running'"
+    while fresh := {run.id async for run in client.list_workflows(query, rpc_timeout=workers.TIMEOUT)} - seen:
+        await _each(fresh, end)
+        seen |= fresh
+    return ended
+
+
+async def _remove_finalizer(fleet: Fleet, controller: Controller, listed: Json) -> bool:
+    client, kind, key = fleet.client(controller, controller.kind), controller.kind, Key.of(listed)
+    obj: Json | None = listed
+    for left in reversed(range(_TRIES)):
+        if obj is None or controller.finalizer not in finalizers_of(obj):
+            break
+        others = [each for each in finalizers_of(obj) if each != controller.finalizer]
+        patch = {"metadata": {"finalizers": others or None, "resourceVersion": obj["metadata"]["resourceVersion"]}}
+        try:
+            await client.patch(kind, key, patch)
+            return True
+        except NotFound:
+            break
+        except ApiError as error:
+            if error.status != 409 or not left:
+                raise
+        obj = await client.get(kind, key)
+    return False
+
+
+async def _each(items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> None:
+    remaining = iter(items)
+
+    async def serve() -> None:
+        for item in remaining:
+            await work(item)
+
+    await asyncio.gather(*(serve() for _ in range(_AT_ONCE)))

@@ -1,0 +1,179 @@
+"""Where every object stands. It is read from the workflows' memos, so it needs no worker."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, replace
+
+from temporalio.api.workflowservice.v1 import ListWorkflowExecutionsRequest
+from temporalio.client import Client
+
+from perdure.admin import workers
+from perdure.admin.fleet import Fleet, blind_spots, list_once
+from perdure.apis.kind import LOCAL, Json, Key
+from perdure.controller import Controller
+from perdure.durable import names
+from perdure.durable.messages import Standing
+from perdure.engine.binding import Binding
+from perdure.errors import Unconfigured
+from perdure.kube.objects import SUSPEND
+from perdure.settings import Settings
+from perdure.steps import Workflow, add_finalizer
+
+NO_WORKFLOW = "NoWorkflow"
+
+_PAGE = 1000
+_MOST_CONFIRMED = 50
+_OVERDUE = 60  # for a first pass
+
+
+@dataclass(frozen=True)
+class Row:
+    controller: str
+    kind: str
+    namespace: str
+    name: str
+    phase: str
+    step: str = ""
+    message: str = ""
+    deleting: bool = False
+    since: float = 0
+
+    @classmethod
+    def of(cls, controller: str, kind: str, standing: Standing) -> Row:
+        key, message = standing.key, standing.message
+        if standing.phase == "Suspended":
+            waits = "its deletion waits until it is resumed" if standing.deleting else ""
+            message = "; ".join(filter(None, (f"{SUSPEND} is set", waits)))
+        where = controller, key.kind or kind, key.namespace, key.name
+        return cls(*where, standing.phase, standing.step, message, standing.deleting, standing.since)
+
+    @property
+    def identity(self) -> tuple[str, str, str, str]:
+        return self.namespace, self.kind, self.name, self.controller
+
+    @property
+    def stuck(self) -> bool:
+        if self.phase in ("Reconciling", "Deleting"):
+            return not self.step and time.time() - self.since > _OVERDUE  # a long step shows its name
+        return self.deleting if self.phase == "Suspended" else self.phase not in ("Ready", "Gone")
+
+
+class Census:
+    """`notes` says what the last `rows` could not see."""
+
+    def __init__(self, fleet: Fleet, namespace: str) -> None:
+        self.notes: list[str] = []
+        self._fleet, self._namespace = fleet, namespace
+        self._bindings: list[Binding] | None = None
+        self._lasting: list[str] = []
+
+    async def rows(self) -> list[Row]:
+        fleet = self._fleet
+        cluster_id, client = await fleet.cluster_id(), await fleet.temporal()
+        kinds = {controller.name: controller.kind.name for controller in fleet.controllers}
+        queues = {name: names.task_queue(name, cluster_id) for name in kinds}
+        # Without --controllers, this also finds the workflows of controllers that are not installed here.
+        listed = ", ".join(f"'{queue}'" for queue in queues.values())
+        query = f"TaskQueue IN ({listed})" if fleet.chosen else "TaskQueue STARTS_WITH 'perdure/'"
+        rows: list[Row] = []
+        known: dict[str, set[Key]] = {}
+        async for queue, workflow_type, standing in _standings(client, f"{query} AND ExecutionStatus = 'Running'"):
+            name = queue.split("/")[1]
+            if queue == names.task_queue(name, cluster_id):
+                known.setdefault(name, set()).add(standing.key)
+                rows.append(Row.of(name, kinds.get(name, workflow_type), standing))
+
+        queues |= {name: names.task_queue(name, cluster_id) for name in known}
+        polled = {name for name, queue in queues.items() if await workers.pollers(client, queue)}
+        if self._bindings is None:
+            self._bindings = await self._bind(polled | known.keys())
+        in_use = {*known, *(binding.controller.name for binding in self._bindings), *(kinds if fleet.chosen else ())}
+        self.notes = [f"no worker of {name} is polling, so nothing moves on" for name in sorted(in_use - polled)]
+        self.notes += self._lasting
+        for binding in self._bindings:
+            rows += await self._without_workflow(binding, known.get(binding.controller.name, set()))
+        return sorted((row for row in rows if self._namespace in ("", row.namespace)), key=lambda row: row.identity)
+
+    @contextlib.asynccontextmanager
+    async def following(self) -> AsyncIterator[None]:
+        """After the first `rows`, keeps the cached objects current."""
+        informers = {informer for binding in self._bindings or () for informer in binding.informers.values()}
+        tasks = [asyncio.create_task(informer.run()) for informer in informers]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _bind(self, active: set[str]) -> list[Binding]:
+        """A CRD alone is no sign that Perdure is in charge, unless Temporal knows of no controller at all."""
+        fleet, bindings = self._fleet, []
+        for controller in fleet.controllers:
+            if fleet.chosen or controller.name in active or (not active and await fleet.could_run(controller)):
+                try:
+                    bindings.append(self._binding(controller))
+                except Unconfigured as error:
+                    self._lasting.append(f"objects that lack a workflow are not shown: {error}")
+        await list_once(informer for binding in bindings for informer in binding.informers.values())
+        return bindings
+
+    def _binding(self, controller: Controller) -> Binding:
+        if controller.concerns or controller.ignores or controller.cluster != LOCAL:
+            return self._fleet.bind(controller)
+        # Every object needs a workflow, so the other watches, and the flags for them, can be done without.
+        namespace = self._fleet.namespace(controller, controller.kind)
+        own = replace(controller.watched[controller.kind], namespace=namespace, indexes=(), trim=_identity)
+        workflow = Workflow(controller.workflow.name, ensure=[add_finalizer])
+        alone = replace(controller, workflow=workflow, watches=[own], clusters={}, max_retry_delay=1, check_every=None)
+        return Binding(alone, Settings(), self._fleet.clusters)
+
+    async def _without_workflow(self, binding: Binding, known: set[Key]) -> list[Row]:
+        controller = binding.controller
+        if errors := blind_spots(binding):
+            self.notes.append(f"objects that lack a workflow of {controller.name} are not shown: {errors[0]}")
+            return []
+        missing = {Key.of(obj): obj for obj in _needing(binding) if Key.of(obj) not in known}
+        workflows, rows = await self._fleet.workflows(controller), []
+        for key, obj in missing.items():
+            # Temporal's list lags a moment behind.
+            if len(missing) <= _MOST_CONFIRMED and (standing := await workflows.standing(key)):
+                rows.append(Row.of(controller.name, controller.kind.name, standing))
+            else:
+                where = controller.name, controller.kind.name, key.namespace, key.name
+                rows.append(Row(*where, NO_WORKFLOW, "", "no worker has taken it up", binding.deleting(obj)))
+        return rows
+
+
+def _identity(obj: Json) -> Json:
+    return {"metadata": {"labels": obj["metadata"].get("labels")}}
+
+
+def _needing(binding: Binding) -> Iterator[Json]:
+    for obj in binding.all(binding.controller.kind):
+        try:
+            needed = binding.needs_workflow(obj)
+        except Exception:  # as in the audit, its workflow would report that
+            needed = True
+        if needed:
+            yield obj
+
+
+async def _standings(client: Client, query: str) -> AsyncIterator[tuple[str, str, Standing]]:
+    """With their task queues and workflow types. The SDK's own list would decode much more of each."""
+    request = ListWorkflowExecutionsRequest(namespace=client.namespace, query=query, page_size=_PAGE)
+    while True:
+        page = await client.workflow_service.list_workflow_executions(request, retry=True, timeout=workers.TIMEOUT)
+        for run in page.executions:
+            if names.MEMO in run.memo.fields:
+                with contextlib.suppress(ValueError):  # not one of ours
+                    standing = Standing.model_validate_json(run.memo.fields[names.MEMO].data)
+                    if standing.phase != "Gone":
+                        yield run.task_queue, run.type.name, standing
+        if not page.next_page_token:
+            return
+        request.next_page_token = page.next_page_token

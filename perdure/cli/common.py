@@ -1,0 +1,132 @@
+"""What the commands that look at a running operator share: kubectl's flags, the connections, and the output."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import sys
+import time
+import traceback
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from perdure.cli.options import Given
+from perdure.errors import UsageError
+from perdure.kube.errors import ApiError
+from perdure.redaction import redact
+from perdure.runtime import loader
+from perdure.settings import ClusterSettings, TemporalSettings
+from perdure.text import printable
+
+if TYPE_CHECKING:
+    from perdure.admin.fleet import Fleet
+
+T = TypeVar("T")
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    YAML = "yaml"
+
+
+def _objects(ctx: typer.Context, incomplete: str) -> list[str]:
+    """Completes KIND/NAME from the cluster. A shell must never be shown an error, or be kept waiting."""
+    from perdure.admin.fleet import Fleet
+    from perdure.admin.targets import completions
+    from perdure.engine.clusters import Clusters
+
+    async def look() -> list[str]:
+        flags = {name.removeprefix("setting_"): value for name, value in ctx.params.items() if value is not None}
+        given = Given(flags, [])
+        async with Clusters(given.settings(ClusterSettings)) as clusters, asyncio.timeout(2):
+            fleet = Fleet(given.attempted(loader.usable()), clusters, TemporalSettings(), chosen=False)
+            return await completions(fleet, incomplete, ctx.params.get("namespace") or "")
+
+    try:
+        return asyncio.run(look())
+    except (UsageError, ApiError, TimeoutError):
+        return []
+
+
+Words = Annotated[
+    list[str],
+    typer.Argument(metavar="KIND/NAME", help="The object. KIND may be a controller's name.", autocompletion=_objects),
+]
+Namespace = Annotated[
+    str, typer.Option("--namespace", "-n", help="The namespace. Default: the kubeconfig context's.", show_default=False)
+]
+Output = Annotated[Format, typer.Option("--output", "-o", help="The form of the output.")]
+
+
+def connected(given: Given, work: Callable[[Fleet], Awaitable[T]]) -> T:
+    """Runs a command's work. Whatever goes wrong ends with the exit code 2, because 1 is an answer."""
+    from temporalio.service import RPCError
+
+    from perdure.admin.fleet import Fleet
+    from perdure.engine.clusters import Clusters
+
+    async def run() -> T:
+        controllers = given.attempted(given.chosen or loader.usable())
+        async with Clusters(given.settings(ClusterSettings)) as clusters:
+            return await work(Fleet(controllers, clusters, given.settings(TemporalSettings), chosen=bool(given.chosen)))
+
+    logging.disable(logging.WARNING)  # a command reports failures itself
+    try:
+        return asyncio.run(run())
+    except RPCError as error:
+        raise UsageError(f"Temporal says: {error.message}") from None
+    except (UsageError, ApiError, BrokenPipeError):
+        raise
+    except Exception:
+        for line in traceback.format_exc().splitlines():
+            note(line)
+        raise typer.Exit(2) from None
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def say(line: str = "", colour: str | None = None) -> None:
+    """Most of what is shown is other people's text."""
+    typer.secho(printable(redact(line)), fg=colour)
+
+
+def note(line: str) -> None:
+    print(printable(redact(line)), file=sys.stderr, flush=True)
+
+
+def emit(data: object, form: Format, *, stream: bool = False) -> None:
+    """As ASCII, which no terminal can take for a command. In a `stream`, each item is a line or a document."""
+    if form == Format.JSON:
+        print(json.dumps(data, indent=None if stream else 2), flush=True)
+    else:
+        import yaml
+
+        dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+        plain = json.loads(json.dumps(data))  # without shared parts, which would become aliases
+        print(yaml.dump(plain, Dumper=dumper, sort_keys=False, explicit_start=stream, width=120), end="", flush=True)
+
+
+def table(rows: Sequence[Sequence[str]], widths: list[int] | None = None) -> Iterator[str]:
+    """`widths` grows as needed, so that rows which are printed later still line up."""
+    cells, widths = [[printable(cell) for cell in row] for row in rows], [] if widths is None else widths
+    for number, column in enumerate(zip(*cells, strict=True)):
+        widths[number : number + 1] = [max([*widths[number : number + 1], *map(len, column)])]
+    for row in cells:
+        yield "   ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+
+
+def span(seconds: float) -> str:
+    seconds = max(0, round(seconds))
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size}{unit}"
+    return f"{seconds}s"
+
+
+def age(since: float) -> str:
+    return span(time.time() - since) if since else "-"

@@ -1,0 +1,90 @@
+"""`perdure diff`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from perdure.apis.kind import Json
+from perdure.cli.common import Format, Namespace, Output, connected, emit, note, say
+from perdure.cli.options import Given, command
+from perdure.errors import UsageError
+from perdure.settings import ClusterSettings
+
+if TYPE_CHECKING:
+    from perdure.engine.differences import Difference
+    from perdure.engine.previewing import Author, Remark
+
+_SIGNS = {"create": "+", "update": "~", "replace": "~", "delete": "-", "act": "*"}
+_COLOURS = {"+": "green", "-": "red", "~": "yellow", "*": "cyan"}
+_WORDS = {"act": "outside Kubernetes"}
+
+
+@command(ClusterSettings, controllers="any")
+def diff(
+    given: Given,
+    files: Annotated[
+        list[str],
+        typer.Option("--filename", "-f", metavar="FILE", help="A file, a folder, or - for standard input. Repeatable."),
+    ],
+    namespace: Namespace = "",
+    output: Output = Format.TEXT,
+) -> int:
+    """Show what the operator would do if manifests were applied. Exit with 0 for nothing, 1 for changes, 2 on error."""
+    from perdure.admin import manifests
+
+    read = manifests.read(files)  # before the slow imports, so that a bad file is refused at once
+
+    from perdure.admin.forecast import forecast
+    from perdure.engine.differences import differences
+
+    found = connected(given, lambda fleet: forecast(fleet, read, namespace))
+    changes = list(differences(found.preview))
+    remarks = [remark for each in found.preview.remarks.values() for remark in each]
+    if output == Format.TEXT:
+        _print(changes, remarks)
+    else:
+        said = [{**_author(each.by), "outcome": each.outcome, "message": each.message} for each in remarks]
+        emit({"changes": list(map(_item, changes)), "remarks": said, "notes": found.notes}, output)
+    for line in found.notes:
+        note(f"Warning: {line}")
+    if failed := next((remark for remark in remarks if remark.outcome == "failed"), None):
+        raise UsageError(f"the preview is incomplete: step {failed.by.step} of {failed.by.title}: {failed.message}")
+    return int(bool(changes))
+
+
+def _print(changes: Sequence[Difference], remarks: Sequence[Remark]) -> None:
+    authors = [each.by for each in changes] + [each.by for each in remarks]
+    groups: dict[tuple[str, ...], list[tuple[str, str | None]]] = {author[:2]: [] for author in authors}
+    for change in changes:
+        lines, sign = groups[change.by[:2]], _SIGNS[change.verb]
+        lines.append((f"{sign} {change.summary}", _COLOURS[sign]))
+        lines += [(f"    {line}", _COLOURS.get(line[0])) for line in change.lines()]
+    for remark in remarks:
+        step = f" in step {remark.by.step}" if remark.by.step else ""
+        groups[remark.by[:2]].append((f"! {remark.outcome}{step}: {remark.message}", "magenta"))
+    for (controller, title), lines in groups.items():
+        say(f"# {controller}, for {title}")
+        for line in lines:
+            say(*line)
+        say()
+    counts = Counter(change.verb for change in changes)
+    summary = ", ".join(f"{counts[verb]} {_WORDS.get(verb, f'to {verb}')}" for verb in _SIGNS if counts[verb])
+    if summary or not any(remark.outcome == "failed" for remark in remarks):
+        say(f"{summary}." if summary else "The operator would change nothing.")
+
+
+def _author(by: Author) -> Json:
+    return {"controller": by.controller, "for": by.title, "step": by.step}
+
+
+def _item(change: Difference) -> Json:
+    item = {**_author(change.by), "verb": change.verb, "summary": change.summary}
+    if not (change.kind and change.key):
+        return item
+    where = {"cluster": change.kind.cluster, "apiVersion": change.kind.api_version, "kind": change.kind.name}
+    what = {"namespace": change.key.namespace, "name": change.key.name, "before": change.before, "after": change.after}
+    return item | where | what

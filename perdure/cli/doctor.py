@@ -1,0 +1,45 @@
+"""`perdure doctor`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from perdure.cli.common import Format, Output, connected, emit, say
+from perdure.cli.options import Given, command
+from perdure.settings import ClusterSettings, Settings, TemporalSettings
+
+if TYPE_CHECKING:
+    from perdure.admin.doctor import Check
+    from perdure.admin.fleet import Fleet
+
+_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
+
+
+class DoctorSettings(Settings):
+    leader_elect: bool = False
+    """Also check the permissions for the Lease."""
+    leader_elect_namespace: str = ""
+    """Where the Lease is kept. Default: the pod's, or the kubeconfig context's, namespace."""
+
+
+@command(DoctorSettings, ClusterSettings, TemporalSettings, controllers="any")
+def doctor(given: Given, output: Output = Format.TEXT) -> int:
+    """Check connections, CRDs, permissions, Temporal and workers. Use the operator's credentials and flags."""
+    from perdure.admin.doctor import Doctor
+
+    settings = given.settings(DoctorSettings)
+
+    async def work(fleet: Fleet) -> list[Check]:
+        checks = []
+        async for check in Doctor(fleet, settings.leader_elect_namespace if settings.leader_elect else None).checks():
+            checks.append(check)
+            if output == Format.TEXT:
+                say(f"{check.result:<8} {check.subject}: {check.message}", _COLOURS[check.result])
+                if check.remedy:
+                    say(f"{'':<8} -> {check.remedy}")
+        return checks
+
+    checks = connected(given, work)
+    if output != Format.TEXT:
+        emit({"checks": [check._asdict() for check in checks]}, output)
+    return int(any(check.result == "failed" for check in checks))

@@ -1,0 +1,129 @@
+"""`perdure explain`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from perdure.apis.kind import LOCAL, Json, Key
+from perdure.cli.common import Format, Namespace, Output, Words, connected, emit, say, span, table
+from perdure.cli.options import Given, command
+from perdure.errors import UsageError
+from perdure.settings import ClusterSettings, Settings, TemporalSettings
+
+if TYPE_CHECKING:
+    from perdure.admin.fleet import Fleet
+
+_STATES = {
+    "present": "",
+    "differs": "differs from what is wanted",
+    "missing": "missing",
+    "unwanted": "to be deleted",
+    "foreign": "not its own: left alone",
+}
+_WORKER = {True: "alive", False: "none is alive, so this is how it stood when the last one stopped", None: "unknown"}
+_MOST_OBJECTS = 50
+
+
+class ExplainSettings(Settings):
+    temporal_ui_url: str = ""
+    """The address of Temporal's web UI, for the link. It is known for Temporal Cloud and for localhost:7233."""
+
+
+@command(ExplainSettings, ClusterSettings, TemporalSettings, controllers="any")
+def explain(given: Given, words: Words, namespace: Namespace = "", output: Output = Format.TEXT) -> None:
+    """Say why an object is in its state, what it waits for, what it owns, and what its last passes did."""
+    from perdure.admin import targets
+    from perdure.admin.explain import gather
+    from perdure.admin.explanation import explanation
+
+    async def work(fleet: Fleet) -> Json:
+        candidates = await targets.candidates(fleet, words, namespace)
+        try:
+            await fleet.temporal()
+        except UsageError:
+            candidates = candidates[:1]  # the explanation will say that Temporal is away
+        facts = await gather(fleet, await targets.in_charge(fleet, candidates))
+        return explanation(facts, given.settings(ExplainSettings).temporal_ui_url)
+
+    told = connected(given, work)
+    if output != Format.TEXT:
+        emit(told, output)
+        return
+    for line in _lines(told):
+        say(line)
+
+
+def _lines(told: Json) -> Iterator[str]:
+    since = f" for {span(-_until(told['since']))}" if told["since"] else ""
+    deleting = ", and is being deleted" if told["deleting"] else ""
+    yield f"{_title(told)} is {told['phase']}{since}{deleting}"
+    yield ""
+    url = told["url"] or ""
+    fields = {
+        "Why": told["why"],
+        "What now": told["remedy"],
+        "Next try": _next_try(told),
+        "Controller": told["controller"],
+        "Worker": _WORKER[told["workerAlive"]]
+        if told["since"] or told["workerAlive"] is not False
+        else "none is alive",
+        "Workflow": told["workflowId"],
+        "Temporal UI": url + (" (give --temporal-ui-url for the whole link)" if url.startswith("/") else ""),
+    }
+    yield from table([(f"{name}:", value) for name, value in fields.items() if value])
+    yield from _section(
+        "Attempts",
+        [(each["step"], f"attempt {each['attempt']}", _attempt(each)) for each in told["attempts"]],
+    )
+    columns = ("type", "status", "reason", "message")
+    yield from _section("Conditions", [[str(each.get(name, "")) for name in columns] for each in told["conditions"]])
+    yield from _section(
+        "Warnings", [(_ago(each["time"]), each["reason"], each["message"]) for each in told["warnings"]]
+    )
+    objects = sorted(told["objects"], key=lambda each: each["state"] == "present")
+    more = [(f"and {len(objects) - _MOST_OBJECTS} more", "see -o yaml")] if len(objects) > _MOST_OBJECTS else []
+    yield from _section("Objects", [*((_title(o), _STATES[o["state"]]) for o in objects[:_MOST_OBJECTS]), *more])
+    yield from _section("Recent passes, newest first", [row for each in told["passes"] for row in _pass(each)])
+    yield from _section("Notes", [(each,) for each in told["notes"]])
+
+
+def _section(name: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    if rows:
+        yield from ("", f"{name}:", *(f"  {line}" for line in table(rows)))
+
+
+def _title(obj: Json) -> str:
+    where = "" if obj.get("cluster", LOCAL) == LOCAL else f" in the {obj['cluster']} cluster"
+    return f"{obj['kind']} {Key(obj['namespace'], obj['name'])}{where}"
+
+
+def _next_try(told: Json) -> str:
+    if any(each["running"] for each in told["attempts"]):
+        return "one is running"
+    if told["nextTry"]:
+        left = _until(told["nextTry"])
+        return f"{f'in {span(left)}' if left > 0 else 'due'} ({told['nextTry']})"
+    return "when something changes" if told["phase"] in ("Waiting", "Stalled") and told["workerAlive"] else ""
+
+
+def _attempt(attempt: Json) -> str:
+    return f"the last one failed: {attempt['lastFailure']}" if attempt["lastFailure"] else ""
+
+
+def _pass(record: Json) -> Iterator[tuple[str, str, str]]:
+    yield _ago(record["time"]), record["phase"], f"woken by: {'; '.join(record['wokenBy'])}"
+    for change in record["changes"] or ([] if record["problems"] else ["nothing changed"]):
+        yield "", "", f"- {change}"
+    for problem in record["problems"]:
+        yield "", "", f"! {problem['step']} {problem['outcome']}: {problem['message']}"
+
+
+def _until(moment: str) -> float:
+    return datetime.fromisoformat(moment).timestamp() - time.time()
+
+
+def _ago(moment: str) -> str:
+    return f"{span(-_until(moment))} ago"

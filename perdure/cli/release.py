@@ -1,0 +1,45 @@
+"""`perdure release`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from perdure.cli.common import connected, note, say
+from perdure.cli.options import Given, command
+from perdure.errors import UsageError
+from perdure.settings import ClusterSettings, TemporalSettings
+
+if TYPE_CHECKING:
+    from perdure.admin.fleet import Fleet
+
+
+@command(ClusterSettings, TemporalSettings, controllers="settings")
+def release(
+    given: Given,
+    keep_finalizers: Annotated[
+        bool, typer.Option("--keep-finalizers", help="Leave them for the operator that takes over.")
+    ] = False,
+) -> None:
+    """End stopped controllers' workflows and remove their finalizers, to uninstall. It deletes no object."""
+    from perdure.admin import release as releasing
+
+    async def work(fleet: Fleet) -> None:
+        await releasing.require_no_workers(fleet)
+        # All is read first, so that a mistake is found before anything has changed.
+        held = {each: [] if keep_finalizers else await releasing.holders(fleet, each) for each in fleet.controllers}
+        errors = []
+        for controller, objects in held.items():
+            done = await releasing.release(fleet, controller, objects)
+            finalizers = "kept" if keep_finalizers else f"removed: {done.finalizers}"
+            say(f"{controller.name}: workflows ended: {done.workflows}; finalizers {finalizers}")
+            for key in done.unfinished:
+                note(f"Warning: {controller.kind.name} {key} was being deleted, and its clean-up is left undone")
+            errors += done.errors
+        if errors:
+            raise UsageError(f"finalizers that remain: {len(errors)}. Run this again once this is mended: {errors[0]}")
+
+    if not given.chosen:
+        raise UsageError("name the controllers to release with --controllers")
+    connected(given, work)

@@ -1,0 +1,123 @@
+"""Puts a preview's changes in a form that can be shown: no Secret's value, and nothing that a dry run made up."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from perdure.apis.builtin import SECRET, SERVICE
+from perdure.apis.kind import LOCAL, Json, Key, Kind
+from perdure.engine.previewing import Author, Change, Effect, Preview
+from perdure.kube.objects import dig
+from perdure.kube.patches import difference, fields, patched
+from perdure.redaction import MASK, redact
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+UNKNOWN = "(chosen by the server)"
+
+_BOOKKEEPING = dict.fromkeys(("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"))
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`verb` is create, update, replace or delete, or `act` for a change outside Kubernetes, which has no object."""
+
+    by: Author
+    verb: str
+    summary: str
+    kind: Kind | None = None
+    key: Key | None = None
+    before: Json | None = None
+    after: Json | None = None
+
+    def lines(self) -> list[str]:
+        """A unified diff of the object as YAML. A deletion needs none."""
+        if self.after is None:
+            return []
+        before = None if self.verb == "replace" else self.before
+        lines = list(difflib.unified_diff(_yaml(before), _yaml(self.after), lineterm=""))[3:]
+        return ["  ..." if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in lines]
+
+
+def differences(preview: Preview) -> Iterator[Difference]:
+    for change in preview.changes.values():
+        if isinstance(change, Effect):
+            yield Difference(change.by, "act", change.description)
+        elif found := _difference(change, preview.overlay.invented):
+            yield found
+
+
+def _difference(change: Change, invented: Set[str]) -> Difference | None:
+    kind, (before, after) = change.kind, (_bare(obj) for obj in (change.before, change.after))
+    if before == after and not (after and change.made):
+        return None
+    verb = "create" if before is None else "delete" if after is None else "replace" if change.made else "update"
+    summary = f"{verb} {kind.name} {change.key}" + ("" if kind.cluster == LOCAL else f" in the {kind.cluster} cluster")
+    if verb == "update":
+        summary += f" ({', '.join(fields(difference(before or {}, after or {}, exact=True)))})"
+    if kind.resource == SECRET.resource:
+        before, after = _masked(before, before), _masked(after, before)
+    if kind.resource == SERVICE.resource and before and after and not change.made:
+        after = _without_new_ports(before, after, change.asked)
+    return Difference(change.by, verb, summary, kind, change.key, _safe(before, invented), _safe(after, invented))
+
+
+def _bare(obj: Json | None) -> Json | None:
+    if obj is None:
+        return None
+    # It repeats the whole object, a Secret's values included.
+    obj = patched(obj, {"metadata": {**_BOOKKEEPING, "annotations": {LAST_APPLIED: None}}})
+    return {**obj, "metadata": {name: value for name, value in obj["metadata"].items() if value}}
+
+
+def _masked(secret: Json | None, before: Json | None) -> Json | None:
+    def mask(part: str, name: str, value: object) -> str:
+        return MASK if dig(before, part, name) in (None, value) else f"{MASK} (changed)"
+
+    if secret is None:
+        return None
+    parts = [part for part in ("data", "stringData") if secret.get(part)]
+    return secret | {part: {name: mask(part, name, value) for name, value in secret[part].items()} for part in parts}
+
+
+def _without_new_ports(before: Json, after: Json, asked: Json) -> Json:
+    """A dry run allocates no node port, and puts some number in its place."""
+    real = {None, dig(before, "spec", "healthCheckNodePort"), dig(asked, "spec", "healthCheckNodePort")}
+    real |= {port.get("nodePort") for obj in (before, asked) for port in dig(obj, "spec", "ports") or ()}
+
+    def hidden(part: Json, name: str) -> Json:
+        return part if part.get(name) in real else {**part, name: UNKNOWN}
+
+    spec = hidden(after["spec"], "healthCheckNodePort")
+    ports = {"ports": [hidden(port, "nodePort") for port in spec["ports"]]} if spec.get("ports") else {}
+    return {**after, "spec": spec | ports}
+
+
+def _safe(value: Any, invented: Set[str]) -> Any:
+    if isinstance(value, dict):
+        return {name: _safe(item, invented) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_safe(item, invented) for item in value]
+    if isinstance(value, str):
+        return UNKNOWN if value in invented else redact(value)
+    return value
+
+
+class Dumper(yaml.SafeDumper):
+    """Writes a text of several lines as a block, so that a diff shows the line that differs."""
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+Dumper.add_representer(
+    str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
+)
+
+
+def _yaml(obj: Json | None) -> list[str]:
+    return yaml.dump(obj, Dumper=Dumper, width=1000, allow_unicode=True).split("\n")[:-1] if obj else []

@@ -1,0 +1,132 @@
+"""`perdure run --dry-run`: the watches and the steps, with previews in place of workflows."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import re
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+
+from perdure.apis.kind import Key
+from perdure.controller import Controller
+from perdure.durable.messages import Wake
+from perdure.engine.binding import Binding, watch_name
+from perdure.engine.clusters import Clusters
+from perdure.engine.differences import differences
+from perdure.engine.previewing import Preview, Previewing
+from perdure.runtime import waiting
+from perdure.runtime.health import Health
+from perdure.runtime.queue import Entry, Queue
+from perdure.runtime.router import Router
+from perdure.runtime.watcher import first_lists
+from perdure.settings import ClusterSettings, RunSettings, Settings
+from perdure.telemetry import logs
+
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 4
+_PAUSE = 1  # between two previews of one object
+_TIMES = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z|\b\d{10}\b")
+
+
+async def dry_run(controllers: Mapping[Controller, Settings], cluster: ClusterSettings, settings: RunSettings) -> None:
+    """Runs until it is cancelled. It never connects to Temporal, so it cannot take a real worker's tasks."""
+    health = Health()
+    async with AsyncExitStack() as stack:
+        clusters = await stack.enter_async_context(Clusters(cluster, settings.watch_timeout))
+        bindings = [Binding(controller, own, clusters) for controller, own in controllers.items()]
+        await clusters.load_credentials()
+        if settings.health_probe_bind_address or settings.metrics_bind_address:
+            from perdure.runtime.server import serve
+
+            await stack.enter_async_context(serve(settings, health))
+        await waiting.for_cluster(clusters, health)
+        async with asyncio.TaskGroup() as tasks:
+            for each in clusters.informers.values():
+                tasks.create_task(health.supervise(f"the watch of {watch_name(each.selection.kind)}", each.run))
+            for binding in bindings:
+                name = f"the dry run of {binding.controller.name}"
+                tasks.create_task(health.supervise(name, _Reporter(binding).run))
+            await asyncio.gather(*map(first_lists, bindings))
+            health.starting = ""
+
+
+class _Reporter:
+    """Logs what each object's pass would do, and again only when that differs."""
+
+    def __init__(self, binding: Binding) -> None:
+        self._binding, self._queue = binding, Queue()
+        self._told: dict[Key, int] = {}
+        self._changing: set[Key] = set()
+        self._timers: dict[Key, asyncio.TimerHandle] = {}
+        self._unseen: set[Key] = set()
+        self._total = 0
+
+    async def run(self) -> None:
+        await first_lists(self._binding)
+        primary = self._binding.informers[self._binding.controller.kind]
+        self._unseen = set(primary.store.objects)
+        self._total = len(self._unseen)
+        if primary.synced and not self._unseen:
+            self._sum_up()
+        with Router(self._binding, self._queue) as router:
+            router.everything("the start")
+            async with asyncio.TaskGroup() as tasks:
+                for _ in range(_AT_ONCE):
+                    tasks.create_task(self._serve())
+
+    async def _serve(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            key, entry = await self._queue.take()
+            preview = Preview()
+            previewing = Previewing(self._binding, key, preview)
+            try:
+                await previewing.run()
+                with logs.about(controller=self._binding.controller.name, object=str(key)):
+                    self._report(key, preview)
+            finally:
+                # An object with work costs requests each time, and here its work never gets done.
+                if key in self._changing and entry.live:
+                    loop.call_later(_PAUSE, self._queue.done, key)
+                else:
+                    self._queue.done(key)
+            if timer := self._timers.pop(key, None):
+                timer.cancel()
+            if previewing.after is not None:
+                again = Entry(Wake(), live=False)
+                self._timers[key] = loop.call_later(max(previewing.after, _PAUSE), self._queue.put, key, again)
+            if key in self._unseen:
+                self._unseen.remove(key)
+                if not self._unseen:
+                    self._sum_up()
+            await asyncio.sleep(0)  # a preview of a settled object never yields by itself
+
+    def _report(self, key: Key, preview: Preview) -> None:
+        found = [(each, each.lines()) for each in differences(preview)]
+        remarks = [remark for each in preview.remarks.values() for remark in each]
+        gist = [(each.summary, [line for line in lines if line[0] != " "]) for each, lines in found]
+        told, was_changing = hash(_TIMES.sub("", repr((gist, remarks)))), key in self._changing
+        (self._changing.add if found else self._changing.discard)(key)
+        if self._told.pop(key, None) != told:
+            for each, lines in found:
+                with logs.about(step=each.by.step):
+                    log.info("would %s", each.summary)
+                    for line in lines:
+                        log.debug("%s", line)
+            for remark in remarks:
+                with logs.about(step=remark.by.step):
+                    level = logging.INFO if remark.outcome in ("waiting", "suspended") else logging.WARNING
+                    log.log(level, "%s: %s", remark.outcome, remark.message)
+            if was_changing and not found:
+                log.info("nothing would change any more")
+        if found or remarks:
+            self._told[key] = told
+
+    def _sum_up(self) -> None:
+        controller, changing = self._binding.controller, sum(not key.kind for key in self._changing)
+        log.info(
+            "dry run of %s: %d of %d %s would cause changes; still watching",
+            *(controller.name, changing, self._total, controller.kind.plural),
+        )

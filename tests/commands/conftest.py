@@ -1,0 +1,144 @@
+import json
+import os
+import secrets
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from perdure import Settings, dig
+from perdure.cli import main
+from perdure.engine.permissions import rules
+from perdure.testing import eventually
+from tests.commands import gadgets
+from tests.commands.gadgets import Gadget
+
+ROOT = Path(__file__).parents[2]
+RBAC = "rbac.authorization.k8s.io"
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.out, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture(scope="module")
+def env():
+    """Each module has workflows of its own."""
+    return {"PERDURE_CLUSTER_ID": f"commands-{secrets.token_hex(4)}", "PYTHONPATH": str(ROOT)}
+
+
+@pytest.fixture
+def perdure(lab, env, monkeypatch, capsys):
+    """Runs a command in this process, which saves a second each time."""
+    for name in [name for name in os.environ if name.startswith(("PERDURE_", "TEMPORAL_"))]:
+        monkeypatch.delenv(name)
+    for name, value in (lab.env | env).items():
+        monkeypatch.setenv(name, value)
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(each) for each in arguments])
+        outcome = Outcome(ended.value.code, *capsys.readouterr())
+        assert "Traceback" not in outcome.err, outcome.err
+        return outcome
+
+    return run
+
+
+class Workshop:
+    """Gadgets, whose operator has only the permissions that were worked out for it."""
+
+    def __init__(self, lab, env):
+        self.lab, self.cluster, self.env = lab, lab.cluster, env
+        self.cluster.install([Gadget.crd()])
+        self.home = self.cluster.namespace("workshop")
+        self.cluster.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": self._named("operator")})
+        self.kubeconfig = self.cluster.kubeconfig_for("operator", self.home)
+        self.grant()
+        self.binding = self.cluster.apply(
+            {
+                "apiVersion": f"{RBAC}/v1",
+                "kind": "ClusterRoleBinding",
+                "metadata": {"name": self.home},
+                "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": self.home},
+                "subjects": [{"kind": "ServiceAccount", **self._named("operator")}],
+            }
+        )
+        self.operator = None
+
+    def start(self, *flags):
+        self.operator = self.lab.operator(gadgets.NAME, "--kubeconfig", self.kubeconfig, *flags, env=self.env)
+        return self.operator
+
+    def grant(self, without=("", "")):
+        [needed] = rules({gadgets.controller: Settings()}).values()
+        kept = [
+            each._replace(verbs=[verb for verb in each.verbs if (verb, each.resource) != without]) for each in needed
+        ]
+        role = {"apiVersion": f"{RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": self.home}}
+        self.role = self.cluster.apply({**role, "rules": [each.to_json() for each in kept]})
+
+    def make(self, name, namespace, **spec):
+        self.cluster.apply(gadgets.manifest(name, namespace, **spec))
+
+    def get(self, name, namespace):
+        return self.cluster.get(Gadget.KIND, name, namespace)
+
+    def reaches(self, name, namespace, reason="Succeeded"):
+        def shown():
+            gadget = self.get(name, namespace)
+            ready = [each for each in dig(gadget, "status", "conditions") or () if each["type"] == "Ready"]
+            return [(each["reason"], each["observedGeneration"]) for each in ready] == [
+                (reason, gadget["metadata"]["generation"])
+            ]
+
+        eventually(shown)
+
+    def close(self):
+        if self.operator:
+            self.operator.stop()
+        for gadget in self.cluster.list(Gadget.KIND):
+            name, namespace = gadget["metadata"]["name"], gadget["metadata"]["namespace"]
+            self.cluster.patch(Gadget.KIND, name, namespace, {"metadata": {"finalizers": None}})
+            self.cluster.delete(gadget)
+        self.cluster.delete(self.binding)
+        self.cluster.delete(self.role)
+
+    def _named(self, name):
+        return {"name": name, "namespace": self.home}
+
+
+@pytest.fixture(scope="module")
+def workshop(lab, env):
+    made = Workshop(lab, env)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def gadget(perdure):
+    """Runs a command for the outsider's controller."""
+    return lambda *arguments: perdure(*arguments, "--controllers", gadgets.NAME)
+
+
+@pytest.fixture
+def ns(cluster):
+    return cluster.namespace("commands")
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(*manifests):
+        path = tmp_path / f"{secrets.token_hex(4)}.yaml"
+        path.write_text("\n---\n".join(json.dumps(each) for each in manifests))
+        return path
+
+    return write
