@@ -22,8 +22,8 @@ NAMESPACE = SearchAttributeKey.for_keyword("PerdureNamespace")
 PHASE = SearchAttributeKey.for_keyword("PerdurePhase")
 SEARCH_ATTRIBUTES = (CONTROLLER, CLUSTER, NAMESPACE, PHASE)
 
-TASK_TIMEOUT = timedelta(seconds=3)
-"""How long a dead worker keeps a workflow task."""
+TASK_TIMEOUT = timedelta(seconds=5)
+"""How long a dead worker keeps a workflow task. A live one renews it with a fifth to spare, even under load."""
 
 _LONGEST_ID = 255  # on PostgreSQL
 

@@ -9,13 +9,13 @@ from typing import Any
 import orjson
 from temporalio import activity
 
-from perdure.durable.names import TASK_TIMEOUT
 from perdure.errors import Interruption, Refused
 from perdure.redaction import redact
 
 _BEAT = 1.0
 _TICK = 0.5
 _DRAIN = 0.5
+_STANDSTILL = 3  # below the timeouts of a workflow task and of a heartbeat, which may be partly used up
 _LARGEST_PROGRESS = 32_000
 
 
@@ -46,7 +46,7 @@ class Pulse:
 
     def _tick(self) -> None:
         now = time.monotonic()
-        if now - self._ticked > TASK_TIMEOUT.total_seconds():
+        if now - self._ticked > _STANDSTILL:
             self._thawed = now
         self._ticked = now
 
@@ -58,7 +58,7 @@ class Attempt:
         info = activity.info()
         self.progress = info.heartbeat_details[0] if info.heartbeat_details else progress
         self.cancelled = False
-        self._local, self._long = info.is_local, long
+        self._local, self.long = info.is_local, long
         self._pulse, self._began = pulse, time.monotonic()
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
@@ -75,7 +75,7 @@ class Attempt:
 
     def active(self) -> bool:
         # A long step is not given up for a pause that Temporal may well have forgiven: if not, it is cancelled.
-        steady = self._long or self._pulse.steady_since(self._began)
+        steady = self.long or self._pulse.steady_since(self._began)
         return steady and not (self.cancelled or activity.is_cancelled())
 
     def heartbeat(self, progress: Any) -> None:

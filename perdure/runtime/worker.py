@@ -47,7 +47,7 @@ async def work(watcher: Watcher, pulse: Pulse, max_cached_workflows: int) -> Non
         interceptors=[_Observer(dispatcher.passed)],
         max_cached_workflows=max_cached_workflows,
         # Few enough that each ends well within its timeout on a busy process.
-        max_concurrent_workflow_tasks=min(32, max_cached_workflows),
+        max_concurrent_workflow_tasks=min(16, max_cached_workflows),
         workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(16),
         max_concurrent_local_activities=200,
         max_concurrent_activities=500,
