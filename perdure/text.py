@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_MARKDOWN = re.compile(r"[!-/:-@\[-`{-~]")
+# Not all punctuation, as CommonMark allows: the Temporal UI would show the backslash before any other character.
+_MARKDOWN = re.compile(r"[\\`*_{}\[\]()#+\-.!:|&<>~^$]")
 
 
 def printable(text: str) -> str:

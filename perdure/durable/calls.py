@@ -33,9 +33,9 @@ async def until(condition: Callable[[], bool], seconds: float | None = None, sum
             await workflow.wait_condition(condition, timeout=seconds, timeout_summary=summary)
 
 
-async def local(step: str, task: Task, result: type[R], summary: str | None = None) -> R:
+async def local(step: str, task: Task, result: type[R]) -> R:
     call = workflow.execute_local_activity(
-        step, task, result_type=result, start_to_close_timeout=_LIMIT, retry_policy=_ONCE, summary=summary
+        step, task, result_type=result, start_to_close_timeout=_LIMIT, retry_policy=_ONCE
     )
     return await _outcome(step, call, result)
 

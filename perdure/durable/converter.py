@@ -7,12 +7,16 @@ from typing import Any
 import orjson
 from pydantic import BaseModel
 from temporalio.api.common.v1 import Payload
+from temporalio.api.failure.v1 import Failure
 from temporalio.converter import (
     CompositePayloadConverter,
     DataConverter,
+    DefaultFailureConverter,
     DefaultPayloadConverter,
     EncodingPayloadConverter,
+    PayloadConverter,
 )
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 
 class _Json(EncodingPayloadConverter):
@@ -37,4 +41,12 @@ class _Payloads(CompositePayloadConverter):
         super().__init__(*(_Json() if each.encoding == "json/plain" else each for each in usual))
 
 
-CONVERTER = DataConverter(payload_converter_class=_Payloads)
+class _Failures(DefaultFailureConverter):
+    def to_failure(self, exception: BaseException, payload_converter: PayloadConverter, failure: Failure) -> None:
+        super().to_failure(exception, payload_converter, failure)
+        # A step's failure is raised by the engine, whose stack would only distract from the message in the UI.
+        if isinstance(exception, ApplicationError) and exception.category == ApplicationErrorCategory.BENIGN:
+            failure.stack_trace = ""
+
+
+CONVERTER = DataConverter(payload_converter_class=_Payloads, failure_converter_class=_Failures)

@@ -10,7 +10,7 @@ from perdure.durable.messages import Standing, State
 from perdure.text import clip, markdown, printable
 
 _LONGEST_SUMMARY = 180
-_LONGEST_LABEL = 110
+_LONGEST_LABEL = 64
 _MOST_CHANGES = 8
 _MARKUP = re.compile(r"[\\`*_\[\]<~]")
 
@@ -32,8 +32,10 @@ def summary(text: str) -> str:
 
 
 def label(text: str) -> str:
-    """For an activity or a timer. The timeline would show every escape, so only inline markup gets one."""
-    return clip(_MARKUP.sub(r"\\\g<0>", printable(text)), _LONGEST_LABEL)
+    """The end of a message, where its cause is. The timeline shows every escape, so only inline markup gets one."""
+    if len(text) > _LONGEST_LABEL:
+        text = "…" + text[-_LONGEST_LABEL:].split(" ", 1)[-1]
+    return clip(_MARKUP.sub(r"\\\g<0>", printable(text)), _LONGEST_SUMMARY)
 
 
 def details(state: State) -> str:

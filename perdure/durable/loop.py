@@ -58,7 +58,7 @@ class ObjectWorkflow:
         state = self._state
         due = min(filter(None, (state.resume_at, state.check_at)), default=None)
         check = due == state.check_at
-        label = "Next check" if check else display.label(f"Wait: {state.standing.message}")
+        label = "Next check" if check else f"Wait: {display.label(state.standing.message)}"
         await until(lambda: state.pending is not None, due and due - workflow.time(), label)
         if state.pending is None:
             return Wake(causes=["the timed check" if check else "a timer"]), check

@@ -51,7 +51,7 @@ class Pass:
             state.check_at = None
             self.plan = await calls.queued(CHECK, self._task(CHECK), Plan, unwanted=self._woken, grace=_GRACE)
         else:
-            self.plan = await calls.local(PLAN, self._task(PLAN), Plan, display.label("; ".join(record.causes)))
+            self.plan = await calls.local(PLAN, self._task(PLAN), Plan)
         plan = self.plan
         self._absorb(plan)
         record.trace, record.steps = plan.trace or record.trace, list(plan.ran)
