@@ -101,7 +101,7 @@ def test_text_stays_text(text, size):
 
 
 def test_markdown_is_escaped():
-    assert markdown("[a](http://x) <b>") == r"\[a\]\(http\:\/\/x\) \<b\>"
+    assert markdown("[a](http://x) <b>") == r"\[a\]\(http\://x\) \<b\>"
 
 
 def test_a_secret_is_masked_encoded_decoded_and_quoted():
