@@ -4,10 +4,10 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$p $(NEW_ENOUGH) 2>/dev/null && echo $$p && exit; done; echo python3)
 
-.PHONY: bench endurance help demo test lint format install
+.PHONY: test-install trial generate bench endurance help demo test lint format install
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: .venv/.installed-lab ## Watch the controllers work against real servers
 	@$(BIN)/perdure demo
@@ -21,6 +21,9 @@ endurance: install ## Run the tests that take minutes: a long outage, 20,000 edi
 chaos: install ## Try every fault on every controller; ARGS may name some
 	$(BIN)/python -m tests.faults.chaos $(ARGS)
 
+trial: install ## Follow the tutorial with only the built wheel, and try every fault on the examples
+	$(BIN)/pytest tests/library/trial.py $(ARGS)
+
 soak: install ## Edit, delete and kill at random for ten minutes; ARGS takes --seed and --seconds
 	$(BIN)/python -m tests.faults.soak $(ARGS)
 
@@ -29,6 +32,12 @@ histories: install ## Add workflow histories of this version to tests/histories
 
 bench: install ## Measure speed and scale, in about an hour; ARGS names benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
+
+generate: install ## Write the chart's rules and docs/configuration.md from the code
+	$(BIN)/python -m deploy.generate
+
+test-install: install ## Run the demo as installed from a wheel and from a git URL
+	.ci/installed-demo
 
 lint: install ## Check style, types and import rules
 	$(BIN)/ruff check .
