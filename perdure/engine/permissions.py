@@ -35,17 +35,24 @@ class Rule(NamedTuple):
         return {"apiGroups": [self.group], "resources": [self.resource], **names, "verbs": list(self.verbs)}
 
 
-def rules(controllers: Mapping[Controller, Settings], *, lease_namespace: str = "") -> dict[Scope, list[Rule]]:
-    """Sorted, and without what a wider rule already allows. `lease_namespace` adds what leader election needs."""
-    needs = [(Permission(NAMESPACE, ["get"], names=["kube-system"]), "")]  # for the cluster's id
+def rules(
+    controllers: Mapping[Controller, Settings], *, lease_namespace: str = "", cluster: str = ""
+) -> dict[Scope, list[Rule]]:
+    """Sorted, and without what a wider rule already allows.
+
+    `lease_namespace` adds what leader election needs. With `cluster`, only that one's rules are worked out.
+    """
+    own = [Permission(NAMESPACE, ["get"], names=["kube-system"])]  # for the cluster's id
     if lease_namespace:
-        needs.append((Permission(LEASE, ["get", "create", "patch"]), lease_namespace))
-    for controller, settings in controllers.items():
-        needs += [(need, configured(need.namespace, settings)) for need in _needs(controller)]
+        own.append(Permission(LEASE, ["get", "create", "patch"], namespace=lease_namespace))
+    needs = [(need, Settings()) for need in own]
+    needs += [(need, settings) for controller, settings in controllers.items() for need in _needs(controller)]
 
     verbs: dict[tuple[Scope, str, str, tuple[str, ...]], set[str]] = defaultdict(set)
-    for need, namespace in needs:
-        scope = Scope(need.kind.cluster, namespace if need.kind.namespaced else "")
+    for need, settings in needs:
+        if cluster not in ("", need.kind.cluster):
+            continue
+        scope = Scope(need.kind.cluster, configured(need.namespace, settings) if need.kind.namespaced else "")
         resource = "/".join(filter(None, (need.kind.plural, need.subresource)))
         verbs[scope, need.kind.group, resource, tuple(sorted(need.names))].update(need.verbs)
 
