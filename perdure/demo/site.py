@@ -44,8 +44,8 @@ class Site:
             cloud = pool.submit(Cloud, lab) if "apischeme" in self._bundled else None
             remote = pool.submit(self._prepare_remote) if any(each.clusters for each in controllers) else None
             self._install_crds(lab.cluster)
-            self.remote = remote and remote.result()
-            self.cloud = cloud and cloud.result()
+            self.remote = remote.result() if remote else None
+            self.cloud = cloud.result() if cloud else None
         if self.cloud:
             examples.apply(lab.cluster, examples.read("apischeme/namespaces.yaml", "apischeme/lab/infrastructure.yaml"))
         for controller in controllers:

@@ -1,0 +1,92 @@
+# Prometheus alert rules for Perdure. For the Prometheus Operator, put `groups` under a PrometheusRule's `spec`.
+groups:
+  - name: perdure
+    rules:
+      - alert: PerdureAbsent
+        expr: absent(perdure_temporal_up)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: No Perdure operator is being scraped.
+          description: Nothing is reconciled, and deletions wait on finalizers. Check the pods, then run `perdure doctor`.
+
+      - alert: PerdureTemporalUnreachable
+        expr: max without (instance, pod) (perdure_temporal_up) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica can reach Temporal.
+          description: Changes are kept, but none is acted on until it is back. `perdure doctor` names the cause.
+
+      - alert: PerdureNoLeader
+        expr: max without (instance, pod) (perdure_leader) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of {{ $labels.controller }} passes changes on to its workflows.
+          description: Check the operator's access to its Lease with `perdure doctor`.
+
+      - alert: PerdureWorkflowTasksFailing
+        # A series begins with its first failure, which increase() alone would not count.
+        expr: |
+          sum without (instance, pod) (
+            increase(temporal_workflow_task_execution_failed_total[15m]) > 0
+            or temporal_workflow_task_execution_failed_total unless temporal_workflow_task_execution_failed_total offset 15m
+          )
+        for: 20m
+        labels: {severity: critical}
+        annotations:
+          summary: Workflows of the type {{ $labels.workflow_type }} cannot go on.
+          description: After an upgrade, `perdure replay` shows which ones this release cannot run. The log has the error.
+
+      - alert: PerdureWatchDown
+        expr: max without (instance, pod) (perdure_watch_up) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.controller }} cannot watch {{ $labels.watch }}."
+          description: A cluster is away, or a CRD or a permission is missing. The operator's /readyz says which.
+
+      - alert: PerdureObjectsFailing
+        expr: max without (instance, pod) (perdure_objects{phase="Retrying", deleting="false"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} objects of {{ $labels.controller }} keep failing."
+          description: Find them with `perdure status -A --stuck`, then run `perdure explain`.
+
+      - alert: PerdureObjectsStalled
+        expr: max without (instance, pod) (perdure_objects{phase="Stalled", deleting="false"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} objects of {{ $labels.controller }} are refused, and will not be tried again."
+          description: Someone has to change them. Find them with `perdure status -A --stuck`, then run `perdure explain`.
+
+      - alert: PerdureDeletionStuck
+        # In the phase Deleting our part is done, and only other controllers' finalizers remain.
+        expr: max without (instance, pod) (sum without (phase) (perdure_objects{deleting="true", phase!="Deleting"})) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.controller }} holds up the deletion of {{ $value }} objects."
+          description: Run `perdure explain` on them before you remove a finalizer, or what they own will leak.
+
+      - alert: PerdureBacklog
+        expr: max without (instance, pod) (perdure_queue_depth) > 100
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} objects of {{ $labels.controller }} wait to be woken."
+          description: Temporal is slow or limits the rate, or the operator is short of CPU.
+
+      - alert: PerdureWorkersSlow
+        expr: |
+          histogram_quantile(0.9, sum without (instance, pod) (
+            rate(temporal_workflow_task_schedule_to_start_latency_seconds_bucket[10m])
+          )) > 5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Tasks on {{ $labels.task_queue }} wait {{ $value | humanizeDuration }} for a worker.
+          description: Give the operator more CPU, or more replicas.
