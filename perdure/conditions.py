@@ -8,7 +8,7 @@ from typing import Any
 from perdure.apis.kind import Json
 from perdure.context import Context
 from perdure.kube.objects import dig, timestamp
-from perdure.report import Report
+from perdure.report import Problem, Report
 
 _REASONS = {"failed": "Retrying", "refused": "Refused", "waiting": "Waiting"}
 
@@ -39,3 +39,12 @@ async def report_conditions(ctx: Context[Any, Any], report: Report) -> None:
     if abnormal:
         conditions = with_condition(conditions, {"type": abnormal, "status": "True", **said})
     await ctx.set_status({"conditions": conditions, "observedGeneration": generation})
+
+
+async def report_progress(ctx: Context[Any, Any], step: str) -> None:
+    """Says that a step is at work, unless the status already tells how its last attempt at this generation went."""
+    generation = ctx.raw["metadata"].get("generation")
+    for each in dig(ctx.raw, "status", "conditions") or ():
+        if each.get("observedGeneration") == generation and each.get("message", "").startswith(f"{step}: "):
+            return
+    await report_conditions(ctx, Report([Problem(step, "waiting", "InProgress", "in progress")]))

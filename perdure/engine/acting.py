@@ -11,6 +11,7 @@ from typing import Any
 
 from perdure.access import Notice, Write
 from perdure.apis.kind import LOCAL, Json, Key, Kind
+from perdure.conditions import report_conditions, report_progress
 from perdure.context import Context
 from perdure.durable.messages import Task, Versions, newest
 from perdure.engine import threads
@@ -49,12 +50,16 @@ class Acting(Reading):
         self.progress = attempt.progress
         self._number, self._attempt = task.number, attempt
         self._deleted: list[tuple[Informer, Json]] = []
+        self._announced = False
 
     def active(self) -> bool:
         return self._attempt.active()
 
     def heartbeat(self, progress: Any) -> None:
         self._attempt.heartbeat(progress)
+        self.progress = self._attempt.progress  # a step that is overtaken starts again within its attempt
+        if self._attempt.long and self._abandoned():
+            raise Lapsed
 
     def warn(self, message: str) -> None:
         log.warning("%s", message)
@@ -98,6 +103,8 @@ class Acting(Reading):
             return await threads.run(call)
 
     async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str) -> None:
+        if self._attempt.long and not self._announced:
+            await self._announce()
         # Outside systems have no preconditions, so an earlier confirmation is not good enough.
         await self._confirm(afresh=True)
         self._require_active()
@@ -185,6 +192,24 @@ class Acting(Reading):
                 self._mark(self.kind, version_of(live))
             raise Overtaken(f"{binding.title(self.key)} keeps changing")
         binding.confirmed[slot] = time.monotonic()
+
+    async def _announce(self) -> None:
+        """The status is written when a pass ends, which is too late to say that a long step is at work."""
+        binding, before = self.binding, self.subject
+        if binding.controller.status is report_conditions and not self.key.kind:
+            await report_progress(
+                Context(binding.controller, binding.settings, self.key, self.kind, before, self), self.step
+            )
+        self._announced = True
+        if self.subject is not before:
+            raise Overtaken("its status has changed")  # better now than at its first write, after the work
+
+    def _abandoned(self) -> bool:
+        """Whether a deletion has begun. Its wake cancels the step too, unless no replica was leading at the time."""
+        cached = self.binding.get(self.kind, self.key.name, self.key.namespace)
+        if cached is None or cached["metadata"]["uid"] != self.subject["metadata"]["uid"]:
+            return True
+        return self.binding.deleting(cached) > self.binding.deleting(self.subject)
 
     async def _take_back(self, kind: Kind, created: Json) -> None:
         """A creation can land long after it was decided, when the clean-up that should have covered it is over."""

@@ -28,6 +28,9 @@ class Checking(Reading):
     def warn(self, message: str) -> None:
         pass
 
+    def heartbeat(self, progress: Any) -> None:
+        raise Work  # or the rehearsal of a long step would take as long as the step
+
     async def write(self, write: Write) -> Json:
         if write.current and write in self.binding.futile:
             return write.current
