@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Generic, Literal, get_type_hints
 
 import orjson
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 from typing_extensions import TypeVar
 
@@ -98,7 +98,7 @@ class _Steps:
         try:
             hints = get_type_hints(self.record) if hasattr(self.record, "__annotations__") else {}
             return TypeAdapter(hints.get("return", Any))
-        except (NameError, TypeError) as error:
+        except (NameError, PydanticUserError) as error:
             cause = str(error).partition(". ")[0]
             raise UsageError(f"step {self.name}: the return type of `record` cannot be stored: {cause}") from None
 
@@ -141,12 +141,15 @@ class _Steps:
         results: list[object] = []
         scoped = _Scoped(ctx, task.key)
 
-        def call() -> object:
-            result = change(scoped, task)
-            return finish(result) if isinstance(result, Awaitable) else results.append(result)
-
         async def finish(result: Awaitable[object]) -> None:
             results.append(await result)
+
+        def call() -> Awaitable[None] | None:
+            """`act` calls this in a thread, and then awaits what it returns."""
+            if isinstance(result := change(scoped, task), Awaitable):
+                return finish(result)
+            results.append(result)
+            return None
 
         await ctx.act(f"{what} for {orjson.dumps(entry.record).decode()}", call)
         if results:  # not in a preview

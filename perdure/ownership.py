@@ -74,8 +74,12 @@ class Owner:
         return note if note and note.label == self.label and not self._lost(child) else None
 
     def owns(self, child: Json) -> bool:
-        """For an object that has a wanted name, either mark is enough: the other is then repaired."""
-        return bool(self.note_on(child)) or (labels_of(child).get(LABEL) == self.label and not self._lost(child))
+        """For an object that has a wanted name, one mark is enough, and the rest are then repaired."""
+        label = labels_of(child).get(LABEL)
+        if label is None and Note.on(self._kind, child) is None:
+            # As the operator that this one replaces will have left it.
+            return any(each.get("controller") and each["uid"] == self._uid for each in _references(child))
+        return bool(self.note_on(child)) or (label == self.label and not self._lost(child))
 
     def _lost(self, child: Json) -> bool:
         return any(each.get("controller") and not self._named_by(each) for each in _references(child))

@@ -1,6 +1,7 @@
-"""Helpers for testing controllers. The pytest fixtures `lab` and `cluster` come with the package."""
+"""Helpers for testing controllers. The pytest fixtures `lab`, `cluster` and `kit` come with the package."""
 
 from perdure.testing.faults import FaultReport, FaultsFound, Scenario, check_faults
+from perdure.testing.kit import Kit
 from perdure.testing.waiting import consistently, eventually
 
-__all__ = ["FaultReport", "FaultsFound", "Scenario", "check_faults", "consistently", "eventually"]
+__all__ = ["FaultReport", "FaultsFound", "Kit", "Scenario", "check_faults", "consistently", "eventually"]

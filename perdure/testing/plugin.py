@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from perdure.testing.kit import Kit
+
 if TYPE_CHECKING:
     from perdure.lab import Cluster, Lab
 
@@ -35,6 +37,13 @@ def lab(pytestconfig: pytest.Config) -> Iterator[Lab]:
 def cluster(lab: Lab) -> Cluster:
     """The lab's local cluster. Tests share it, so each works in a `cluster.namespace()` of its own."""
     return lab.cluster
+
+
+@pytest.fixture
+def kit(lab: Lab) -> Iterator[Kit]:
+    """Runs operators until the test ends, waits for objects, replays histories and injects faults."""
+    with Kit(lab) as made:
+        yield made
 
 
 @pytest.hookimpl(tryfirst=True)

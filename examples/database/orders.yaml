@@ -1,0 +1,5 @@
+apiVersion: examples.perdure.io/v1
+kind: Database
+metadata: {name: orders, namespace: default}
+spec:
+  connectionLimit: 10
