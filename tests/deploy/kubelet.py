@@ -1,0 +1,51 @@
+"""Stands in for a kubelet and the image: starts a pod's container as a process, with its volumes in a folder."""
+
+import base64
+import sys
+from pathlib import Path
+
+from perdure.apis.builtin import CONFIG_MAP, SECRET
+
+
+def start(lab, pod, kubeconfig, root):
+    """Arguments and variables are the container's, but for paths in volumes, which are moved under `root`.
+
+    `kubeconfig` takes the place of the ServiceAccount's mounted token, whose fixed path a test must not write to.
+    """
+    [container], namespace = pod["spec"]["containers"], pod["metadata"]["namespace"]
+    assert "command" not in container  # so the image's entry point, `perdure`, is what runs
+    volumes = {each["name"]: each for each in pod["spec"]["volumes"]}
+    arguments = container["args"]
+    for mount in container["volumeMounts"]:
+        folder = root / mount["mountPath"].lstrip("/")
+        folder.mkdir(parents=True)
+        for name, content in _files(lab.cluster, namespace, volumes[mount["name"]]).items():
+            (folder / name).write_bytes(content)
+        if mount.get("readOnly"):
+            arguments = [each.replace(f"={mount['mountPath']}/", f"={folder}/") for each in arguments]
+
+    env = {"KUBECONFIG": kubeconfig, "TEMPORAL_ADDRESS": "", "TMPDIR": root / "tmp"}
+    for each in container.get("env", ()):
+        if source := each.get("valueFrom", {}).get("secretKeyRef"):
+            env[each["name"]] = _data(lab.cluster, SECRET, source["name"], namespace)[source["key"]].decode()
+        else:
+            env[each["name"]] = each["value"]
+    command = [Path(sys.executable).with_name("perdure"), *arguments]
+    lab.operators.append(lab.spawn(pod["metadata"]["name"], command, env))  # so that a failure shows its log
+    return lab.operators[-1]
+
+
+def _files(cluster, namespace, volume):
+    if "secret" in volume:
+        return _data(cluster, SECRET, volume["secret"]["secretName"], namespace)
+    files = {}
+    for source in [] if "emptyDir" in volume else volume["projected"]["sources"]:
+        [(kind, reference)] = source.items()
+        data = _data(cluster, {"secret": SECRET, "configMap": CONFIG_MAP}[kind], reference["name"], namespace)
+        files |= {item["path"]: data[item["key"]] for item in reference["items"]} if "items" in reference else data
+    return files
+
+
+def _data(cluster, kind, name, namespace):
+    data = cluster.get(kind, name, namespace)["data"]
+    return {key: base64.b64decode(value) if kind == SECRET else value.encode() for key, value in data.items()}

@@ -1,0 +1,131 @@
+"""What the chart renders."""
+
+from importlib.metadata import version
+
+import pytest
+import yaml
+from pydantic.alias_generators import to_camel
+
+from deploy import generate
+from deploy.generate import BUNDLED
+from perdure.cli.options import flag
+from perdure.runtime import loader
+from tests.confined import named, rbac
+from tests.deploy.chart import CHART, HelmError, container, helm, only, rendered
+
+# The member's namespace is also the release's, so that two roles have to be merged.
+REQUIRED = {"clusterName": "east", "hubNamespace": "shops", "leaderNamespace": "set", "memberNamespace": "ops"}
+ACCESS = {"hub": {"secretName": "hub"}, "leader": {"secretName": "leader"}}
+
+
+def grants(manifests):
+    """All that the bound roles allow, without what a wider grant covers."""
+    bound = {
+        (each["metadata"].get("namespace", ""), each["roleRef"]["kind"], each["roleRef"]["name"])
+        for each in manifests
+        if each.get("subjects") == [{"kind": "ServiceAccount", "name": "perdure", "namespace": "ops"}]
+    }
+    found = {
+        (namespace, name, *rule["apiGroups"], *rule["resources"], verb)
+        for role in manifests
+        if (namespace := role["metadata"].get("namespace", ""), role["kind"], role["metadata"]["name"]) in bound
+        for rule in role["rules"]
+        for name in rule.get("resourceNames", [""])
+        for verb in rule["verbs"]
+    }
+
+    def covered(namespace, name, *what):
+        wider = {("", name), (namespace, ""), ("", "")} - {(namespace, name)}
+        return any((*place, *what) in found for place in wider)
+
+    return {each for each in found if not covered(*each)}
+
+
+def test_generated_files_are_current():
+    for path, content in generate.files().items():
+        assert path.read_text() == content, f"{path.name} is out of date: run `make generate`"
+
+
+def test_the_chart_passes_lint_and_has_the_packages_version():
+    helm("lint", "--strict", CHART)
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version("perdure")
+
+
+@pytest.mark.parametrize("names", [*([name] for name in BUNDLED), BUNDLED], ids=[*BUNDLED, "all"])
+def test_the_roles_are_those_of_perdure_rbac(names):
+    manifests = rendered(controllers=names, settings=REQUIRED, **ACCESS)
+    own = [flag(name) for controller in loader.load(names) for name in controller.settings.model_fields]
+    shared = ("--controllers", "--leader-elect", "--leader-elect-namespace", *own)
+    arguments = [each for each in container(manifests)["args"] if each.partition("=")[0] in shared]
+    assert grants(manifests) == grants(rbac("--namespace=ops", *arguments))
+    assert ("ops", "", "coordination.k8s.io", "leases", "patch") in grants(manifests)
+
+
+def test_every_setting_of_a_controller_is_a_value():
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    for controller in loader.load(BUNDLED):
+        from_secrets = {f"{cluster}_kubeconfig" for cluster in controller.clusters}
+        assert set(map(to_camel, controller.settings.model_fields.keys() - from_secrets)) <= values["settings"].keys()
+        assert controller.clusters.keys() <= values.keys()
+
+
+def test_the_defaults_are_those_for_production():
+    manifests = rendered(controllers=["apischeme"])
+    flags, deployment = named(container(manifests)["args"][1:]), only(manifests, "Deployment")["spec"]
+    assert flags["--apischeme-namespaces"] == "openshift-cloud-ingress-operator"
+    assert "--leader-elect" in flags
+    assert "--no-allow-empty-leader" not in flags  # another controller's flag would be refused
+    assert deployment["replicas"] == 2
+    assert only(manifests, "PodDisruptionBudget")["spec"]["selector"] == deployment["selector"]
+
+
+def test_values_arrive_as_they_were_written():
+    odd = 'a: "b" #c {{ d }}\ne'
+    extras = {"extraVolumes": [{"name": "x", "emptyDir": {}}], "extraVolumeMounts": [{"name": "x", "mountPath": "/x"}]}
+    manifests = rendered(
+        controllers=["serviceexport"],
+        settings=REQUIRED | {"context": odd, "maxCachedWorkflows": 2_000_000, "disabledEvents": ["A", "B"]},
+        image={"repository": "example.com/perdure", "tag": 20261225},
+        hub={"secretName": "123", "server": "https://hub.example/#1"},
+        serviceAccount={"annotations": {"example.com/role": odd}},
+        podLabels={"team": "true", "app.kubernetes.io/name": "other"},
+        podMonitor={"enabled": True},
+        tolerations=[{"operator": "Exists"}],
+        **extras,
+    )
+    flags, pod = named(container(manifests)["args"][1:]), only(manifests, "Deployment")["spec"]["template"]
+    assert (flags["--context"], flags["--max-cached-workflows"], flags["--disabled-events"]) == (odd, "2000000", "A,B")
+    assert container(manifests)["image"] == "example.com/perdure:20261225"
+    assert only(manifests, "ServiceAccount")["metadata"]["annotations"] == {"example.com/role": odd}
+    kubeconfig = yaml.safe_load(only(manifests, "ConfigMap")["data"]["kubeconfig"])
+    assert kubeconfig["clusters"][0]["cluster"]["server"] == "https://hub.example/#1"
+    assert pod["metadata"]["labels"]["team"] == "true"
+    assert only(manifests, "PodMonitor")["spec"]["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
+    assert pod["spec"]["tolerations"] == [{"operator": "Exists"}]
+    assert pod["spec"]["volumes"][-1:] == extras["extraVolumes"]
+    assert container(manifests)["volumeMounts"][-1:] == extras["extraVolumeMounts"]
+
+
+def test_an_outsiders_controller_runs_with_roles_of_its_own():
+    off = {"create": False}
+    manifests = rendered(controllers=["website"], settings={"baseDomain": "example.com"}, rbac=off, serviceAccount=off)
+    assert {each["kind"] for each in manifests} == {"Deployment", "PodDisruptionBudget"}
+    assert {"--controllers=website", "--base-domain=example.com"} <= set(container(manifests)["args"])
+
+
+@pytest.mark.parametrize(
+    ("values", "said"),
+    [
+        ({"controllers": []}, "controllers"),
+        ({"controllers": ["sesam"]}, "and none for sesam"),
+        ({"controllers": ["serviceexport"], "settings": REQUIRED}, "serviceexport needs hub.secretName"),
+        ({"controllers": ["resourceimport"], **ACCESS}, "resourceimport needs settings.leaderNamespace"),
+        ({"settings": {"logLevl": "debug"}}, "settings.logLevl is not a setting"),
+        ({"settings": {"temporalApiKey": "in the open"}}, "settings.temporalApiKey is set by the chart"),
+        ({"temporal": {"tls": {"secretName": "tls", "keyKey": ""}}}, "go together"),
+        ({"replicaCount": 3}, "replicaCount"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_installed(values, said):
+    with pytest.raises(HelmError, match=said):
+        rendered(**values)

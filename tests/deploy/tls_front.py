@@ -1,0 +1,74 @@
+"""A loopback front for the lab's Temporal that demands TLS and a client certificate, as a production one does."""
+
+import asyncio
+import contextlib
+import ssl
+import threading
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+from perdure.lab.keys import write_keys
+
+
+class TlsFront:
+    """`folder` gets `ca.crt` for the server's certificate, and `tls.crt` and `tls.key` for the one accepted client."""
+
+    def __init__(self, temporal_address, folder):
+        self.folder, self._behind = folder, temporal_address.split(":")
+        write_keys(folder)
+        _write_client(folder)
+        self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder / "tls.crt")
+        self._tls.verify_mode = ssl.CERT_REQUIRED
+        self._tls.load_cert_chain(folder / "server.crt", folder / "server.key")
+        self._tls.set_alpn_protocols(["h2"])
+
+    def __enter__(self):
+        listening = threading.Event()
+        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve(listening)), daemon=True)
+        self._thread.start()
+        assert listening.wait(30)
+        return self
+
+    def __exit__(self, *_):
+        self._stop()
+        self._thread.join(30)
+
+    async def _serve(self, listening):
+        stopped, loop = asyncio.Event(), asyncio.get_running_loop()
+        server = await asyncio.start_server(self._relay, "127.0.0.1", 0, ssl=self._tls)
+        self.address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        self._stop = lambda: loop.call_soon_threadsafe(stopped.set)
+        listening.set()
+        await stopped.wait()
+        server.close()
+
+    async def _relay(self, reader, writer):
+        far_reader, far_writer = await asyncio.open_connection(*self._behind)
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.gather(_pump(reader, far_writer), _pump(far_reader, writer))
+
+
+async def _pump(reader, writer):
+    with contextlib.closing(writer), contextlib.suppress(OSError):
+        while data := await reader.read(1 << 16):
+            writer.write(data)
+            await writer.drain()
+
+
+def _write_client(folder):
+    key, name, now = (
+        ec.generate_private_key(ec.SECP256R1()),
+        x509.Name.from_rfc4514_string("CN=perdure"),
+        datetime.now(UTC),
+    )
+    hour = timedelta(hours=1)
+    unsigned = x509.CertificateBuilder(
+        name, name, key.public_key(), x509.random_serial_number(), now - hour, now + hour
+    )
+    unsigned = unsigned.add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+    (folder / "tls.crt").write_bytes(unsigned.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM))
+    (folder / "tls.key").write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
