@@ -80,7 +80,7 @@ def _phase(facts: Facts) -> str:
 
 def _only_others_hold(facts: Facts) -> bool:
     obj, controller = facts.obj, facts.target.controller
-    return bool(obj and terminating(obj) and controller.finalizer not in finalizers_of(obj))
+    return bool(obj and terminating(obj) and controller.releases not in finalizers_of(obj))
 
 
 def _why(facts: Facts, phase: str) -> str:
@@ -89,6 +89,8 @@ def _why(facts: Facts, phase: str) -> str:
         if facts.obj and _only_others_hold(facts):
             holders = ", ".join(finalizers_of(facts.obj)) or "its grace period"
             return f"It is being deleted, and is held not by {controller.name} but by: {holders}."
+        if phase == "Unmanaged" and facts.obj and terminating(facts.obj):
+            return f"{controller.name} ignores it, so the finalizer {controller.releases} holds up its deletion."
         if phase == "Unmanaged":
             return f"It does not concern {controller.name}, so it needs no workflow."
         if phase == "Unknown":

@@ -11,7 +11,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.admin import workers
 from perdure.admin.fleet import Fleet
-from perdure.apis.kind import Json, Key
+from perdure.apis.kind import LOCAL, Json, Key
 from perdure.controller import Controller
 from perdure.errors import UsageError
 from perdure.kube.errors import ApiError, KindMissing, NotFound
@@ -44,14 +44,14 @@ async def require_no_workers(fleet: Fleet) -> None:
 
 async def holders(fleet: Fleet, controller: Controller) -> list[Json]:
     """The objects that carry the controller's finalizer."""
-    if not controller.finalizer:
+    if not controller.finalizer and controller.cluster != LOCAL:
         return []
     kind = controller.kind
     try:
         listed = await fleet.client(controller, kind).list(kind, fleet.namespace(controller, kind))
     except KindMissing:
         return []
-    return [obj for obj in listed if controller.finalizer in finalizers_of(obj)]
+    return [obj for obj in listed if controller.releases in finalizers_of(obj)]
 
 
 async def release(fleet: Fleet, controller: Controller, held: Iterable[Json]) -> Released:
@@ -97,9 +97,9 @@ async def _remove_finalizer(fleet: Fleet, controller: Controller, listed: Json) 
     client, kind, key = fleet.client(controller, controller.kind), controller.kind, Key.of(listed)
     obj: Json | None = listed
     for left in reversed(range(_TRIES)):
-        if obj is None or controller.finalizer not in finalizers_of(obj):
+        if obj is None or controller.releases not in finalizers_of(obj):
             break
-        others = [each for each in finalizers_of(obj) if each != controller.finalizer]
+        others = [each for each in finalizers_of(obj) if each != controller.releases]
         patch = {"metadata": {"finalizers": others or None, "resourceVersion": obj["metadata"]["resourceVersion"]}}
         try:
             await client.patch(kind, key, patch)

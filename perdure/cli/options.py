@@ -55,8 +55,12 @@ class Given:
         try:
             return model(**values)
         except ValidationError as error:
-            mistake = Unconfigured if any(each["type"] == "missing" for each in error.errors()) else UsageError
-            raise mistake("; ".join(_fault(dict(each), values, owner) for each in error.errors())) from None
+            missing = [str(each["loc"][0]) for each in error.errors() if each["type"] == "missing"]
+            faults = [_fault(dict(each), values) for each in error.errors() if each["type"] != "missing"]
+            if not missing:
+                raise UsageError("; ".join(faults)) from None
+            needs = ", ".join([f"{flag(missing[0])} (or {variable(missing[0])})", *map(flag, missing[1:])])
+            raise Unconfigured("; ".join([f"{owner or 'this command'} needs {needs}", *faults])) from None
         except SettingsError as error:
             raise UsageError(str(error)) from None
 
@@ -146,11 +150,9 @@ def _parameter(name: str, field: FieldInfo, panel: str | None) -> inspect.Parame
     return inspect.Parameter(_PREFIX + name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def _fault(error: Mapping[str, Any], flags: Mapping[str, object], owner: str) -> str:
+def _fault(error: Mapping[str, Any], flags: Mapping[str, object]) -> str:
     message = str(error["msg"]).removeprefix("Value error, ")
     if not error["loc"]:
         return message
     name = str(error["loc"][0])
-    if error["type"] == "missing":
-        return f"{owner or 'this command'} needs {flag(name)} (or {variable(name)})"
     return f"{variable(name) if name not in flags and variable(name) in os.environ else flag(name)}: {message}"

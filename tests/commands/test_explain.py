@@ -66,7 +66,7 @@ def test_a_hub_that_is_down(lab, perdure, flags, closed_port, ns):
         assert told["why"].startswith("Step publish-record fails")
         assert f"in the hub cluster: {closed_port} is unreachable" in told["why"]
         assert told["nextTry"]
-        assert "needs --hub-kubeconfig" in told["notes"][0]
+        assert "--hub-kubeconfig" in told["notes"][0]
         assert "Next try:" in perdure("explain", *arguments, *flags).out
     finally:
         serviceexport.cleanup(lab, ns)
@@ -155,7 +155,7 @@ def test_mistakes_end_with_one_line(workshop, perdure, closed_port, ns):
         (("explain", "gadget/somewhere"), "give --controllers module:name"),
         (("explain", "somewhere"), "expected KIND/NAME"),
         (("explain", "gadget/a,b=c' OR '1", *ours), "there is no Gadget"),
-        (("explain", "resourceimport/a"), "needs --leader-namespace"),
+        (("explain", "resourceimport/a"), "--leader-namespace"),
         (("suspend", "gadget/nowhere", *ours), "there is no Gadget"),
         (("reconcile", "gadget/nowhere", *ours), "there is no Gadget"),
         (("reconcile", "gadget/a", "--timeout", "soon", *ours), "--timeout"),

@@ -95,7 +95,7 @@ def test_missing_flags_and_a_dead_hub_are_errors_only_where_they_matter(lab, per
     export = {"apiVersion": "networking.kubeslice.io/v1beta1", "kind": "ServiceExport", "metadata": {"name": "cart"}}
     assert perdure("diff", "-f", file(manifest(CONFIG_MAP, "plain", ns))).code == 0
     outcome = perdure("diff", "-f", file(export))
-    assert (outcome.code, "needs --hub-kubeconfig" in outcome.err) == (2, True)
+    assert (outcome.code, "--hub-kubeconfig" in outcome.err) == (2, True)
     ports = Ports()
     dead = lab.remote().write_kubeconfig(lab.dir / "dead-hub", url=f"https://127.0.0.1:{ports.reserve()}")
     outcome = perdure("diff", "-f", file(export), *flags, "--hub-kubeconfig", dead)
@@ -105,6 +105,7 @@ def test_missing_flags_and_a_dead_hub_are_errors_only_where_they_matter(lab, per
 
 def test_a_dry_run_tells_each_change_once_and_makes_none(cluster, workshop, ns):
     workshop.make("lamp", ns, colour="red")
+    workshop.grant(without=("create", "configmaps"))  # it may not even ask for a dry run of that
     audit = cluster.audit()
     # Nothing listens there, so it could take no task.
     ports = Ports()
@@ -122,5 +123,6 @@ def test_a_dry_run_tells_each_change_once_and_makes_none(cluster, workshop, ns):
         cluster.delete(gadgets.manifest("lamp", ns))
         eventually(lambda: f"{ns}/lamp] nothing would change any more" in dry.log())
     ports.close()
+    workshop.grant()
     assert dry.returncode == 0
     assert audit.writes() == []
