@@ -10,24 +10,26 @@ from perdure.testing import FaultsFound, check_faults
 from perdure.testing.faults.report import KINDS, table
 from tests.faults.scenarios import CONTROLLERS, scenario_of
 
-# The harness mostly waits, so a second controller beside the first costs little time.
-SIDE_BY_SIDE = 2
 
-
-def reports(lab, controllers, side_by_side, **options):
-    """Each controller's report, whether or not it survived."""
+def reports(lab, controllers, **options):
+    """Each controller's report, whether or not it survived. They run side by side, since the harness mostly waits."""
 
     def report(controller):
         try:
             found = check_faults(lab, controller, scenario_of(controller), **options)
         except FaultsFound as error:
             found = error.report
-        print(f"{controller}: {len(found.suffered)} runs, {len(found.failures)} failed", flush=True)
+        print(
+            f"{controller}: {len(found.suffered)} runs, {len(found.failures)} failed",
+            *found.remarks(),
+            sep="\n",
+            flush=True,
+        )
         return found
 
     for controller in controllers:  # installing a CRD restarts the garbage collector, which no run should suffer
         scenario_of(controller).prepare(lab)
-    with ThreadPoolExecutor(side_by_side) as pool:
+    with ThreadPoolExecutor(len(controllers)) as pool:
         return list(pool.map(report, controllers))
 
 
@@ -43,10 +45,11 @@ def main():
         parser.error(f"there is no scenario for {', '.join(unknown)}: choose from {', '.join(CONTROLLERS)}")
     with Lab() as lab:
         options = {"kinds": given.kind or KINDS, "sample": given.sample, "seed": given.seed}
-        found = reports(lab, given.controllers or CONTROLLERS, SIDE_BY_SIDE, **options)
-    for report in found:
-        survived = (f"survived {report.controller}, {each.fault}" for each in report.suffered if not each.problem)
-        print(*(survived if given.list else ()), *report.remarks(), "", sep="\n", end="")
+        found = reports(lab, sorted(set(given.controllers)) or CONTROLLERS, **options)
+    for report in found if given.list else ():
+        print(
+            *(f"survived {report.controller}, {each.fault}" for each in report.suffered if not each.problem), sep="\n"
+        )
     print(f"\n{table(found)}\n\nIt took {time.monotonic() - began:.0f} s.")
     return any(report.failures or not report.suffered for report in found)
 

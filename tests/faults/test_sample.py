@@ -9,7 +9,7 @@ from tests.faults.scenarios import CONTROLLERS
 
 @pytest.mark.timeout(600)
 def test_every_controller_survives_a_sample_of_faults(lab):
-    found = reports(lab, CONTROLLERS, len(CONTROLLERS), sample=1, seed=1)
+    found = reports(lab, CONTROLLERS, sample=1, seed=1)
     assert not any(report.failures for report in found), "\n".join(map(str, found))
     assert all(report.suffered for report in found)
     assert {outcome.fault.kind for report in found for outcome in report.suffered} == set(KINDS)

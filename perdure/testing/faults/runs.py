@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from dataclasses import dataclass
 from perdure.testing.faults.baseline import Baseline
 from perdure.testing.faults.report import Fault
 from perdure.testing.faults.rig import Instance, Rig
+
+log = logging.getLogger(__name__)
 
 _QUIET = 0.3
 _LOOK_EVERY = 1.0
@@ -59,6 +62,9 @@ class Driver:
                 patience = self._timeout if run.suffered else max(self._timeout, _UNDISTURBED_SECONDS)
                 if now > max(idle_since[run], instance.stirred) + patience or now > began + patience + _BUSY_SECONDS:
                     run.problem = self._explain(run, problem or "it never comes to rest")
+                    log.warning(
+                        "%s failed (%s): %s", instance.name, run.fault, run.problem
+                    )  # the report may be far off
                     del idle_since[run]
             time.sleep(0.05)
 
