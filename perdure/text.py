@@ -7,6 +7,7 @@ import re
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # Not all punctuation, as CommonMark allows: the Temporal UI would show the backslash before any other character.
 _MARKDOWN = re.compile(r"[\\`*_{}\[\]()#+\-.!:|&<>~^$]")
+_FRACTION = re.compile(r"/(?<=\d/)(?=\d)")  # it would typeset the end of 10.0.0.0/8 as one
 
 
 def printable(text: str) -> str:
@@ -15,7 +16,7 @@ def printable(text: str) -> str:
 
 
 def markdown(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", printable(text))
+    return _FRACTION.sub("&#47;", _MARKDOWN.sub(r"\\\g<0>", printable(text)))
 
 
 def clip(text: str, size: int) -> str:

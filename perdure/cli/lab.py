@@ -81,7 +81,8 @@ def demo(_: Given) -> int:
 def _lab() -> Iterator[Lab]:
     from perdure.lab import Lab, LabError
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # a shell starts its background jobs with SIGINT ignored
+        signal.signal(number, signal.default_int_handler)
     try:
         with Lab(ui=True) as lab:
             yield lab

@@ -70,12 +70,12 @@ class Story:
         key = Key.of(self._service)
         mirrors = until("a mirror", lambda: self._cluster.list(ENDPOINT_SLICE, key.namespace, _serving(key)))
         addresses = [each for mirror in mirrors for endpoint in mirror["endpoints"] for each in endpoint["addresses"]]
-        self._saw(f"Service {key} leads to {', '.join(addresses)} in another cluster", "globalservice")
+        self._saw(f"Service {key} has remote endpoint {', '.join(addresses)}", "globalservice")
 
         self._ready("sesame", self._sesame)
         target = self._sesame["spec"]["namespace"]["name"]
         made = [key for _, key in self._new("sesame") if key.namespace == target]
-        self._saw(f"Sesame {Key.of(self._sesame)} has {len(made)} objects in the namespace {target}", "sesame")
+        self._saw(f"Sesame {Key.of(self._sesame)} has {len(made)} objects in namespace {target}", "sesame")
 
         self._ready("serviceexport", self._export)
         record = until("the hub's record", self._record)
@@ -135,7 +135,7 @@ class Story:
         self._ready("apischeme", self._scheme)
         _require(self._see.first_run("apischeme", key) == workflow, "the workflow did not outlive the worker")
         self._saw(f"a new worker, {worker.pid}, finished the change in the same workflow")
-        self._saw(f"now {_published(cloud.records())}, and the old name in none")
+        self._saw(f"now {_published(cloud.records())}, and no other")
 
     def _lose_the_hub(self) -> None:
         self._scene("Kill the hub, which is also the leader, and give the export a new alias")

@@ -102,6 +102,7 @@ def test_text_stays_text(text, size):
 
 def test_markdown_is_escaped():
     assert markdown("[a](http://x) <b>") == r"\[a\]\(http\://x\) \<b\>"
+    assert markdown("a/b, 10.0.0.0/8") == r"a/b, 10\.0\.0\.0&#47;8"
 
 
 def test_a_secret_is_masked_encoded_decoded_and_quoted():

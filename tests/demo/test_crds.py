@@ -1,0 +1,55 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+
+from perdure import crds
+from perdure.apis.antrea import TIER
+from perdure.apis.builtin import CRD
+from perdure.apis.crd import stand_in
+from perdure.runtime import loader
+from tests.demo.outsider import Book, Loan
+
+OUTSIDER = ("--controllers", "tests.demo.outsider:library")
+
+
+def perdure_crds(*flags, env=None):
+    command = [sys.executable, "-m", "perdure", "crds", *flags]
+    done = subprocess.run(command, env=env, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_it_prints_each_bundled_model_and_no_stand_in():
+    printed = perdure_crds().stdout
+    kinds = [crd["spec"]["names"]["kind"] for crd in yaml.safe_load_all(printed)]
+    assert kinds == ["APIScheme", "RemoteEndpointSlice", "ResourceImport", "ServiceExport", "Sesame"]
+    assert printed.count("# For the leader cluster.") == 1
+
+
+def test_it_prints_an_outsiders_models():
+    assert list(yaml.safe_load_all(perdure_crds(*OUTSIDER).stdout)) == [Book.crd(), Loan.crd()]
+
+
+def test_it_installs_what_is_missing_and_changes_nothing_else(lab, cluster):
+    theirs = stand_in(Loan.KIND)
+    theirs["spec"]["versions"][0]["name"] = "v2"
+    cluster.install([theirs])
+    before = cluster.get(theirs)
+
+    done = perdure_crds(*OUTSIDER, "--install", env=lab.env)
+
+    assert done.stdout == "books.library.example created\nloans.library.example exists, and was left as it is\n"
+    assert "does not serve v1" in done.stderr
+    assert cluster.get(theirs) == before
+    assert cluster.list(Book.KIND) == []
+    for kind in (Book.KIND, Loan.KIND):
+        cluster.delete(CRD, kind.resource)
+
+
+def test_stand_ins_keep_the_real_subresources_and_cover_what_is_only_read():
+    found = crds.stand_ins(loader.load(["resourceimport", "apischeme"]))
+    assert "subresources" not in found[TIER]["spec"]["versions"][0]
+    assert {"Infrastructure", "DNS"} <= {kind.name for kind in found}
+    assert not {"APIScheme", "ResourceImport"} & {kind.name for kind in found}

@@ -1,0 +1,30 @@
+"""The queries of the shipped alerts and dashboard."""
+
+import json
+import re
+from pathlib import Path
+
+import yaml
+
+FOLDER = Path(__file__).parents[2] / "deploy" / "monitoring"
+ALERTS = FOLDER / "alerts.yaml"
+
+
+def alerts():
+    return [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
+
+
+def panel_queries():
+    panels = json.loads((FOLDER / "dashboard.json").read_text())["panels"]
+    return [target for panel in panels for target in panel["targets"]]
+
+
+def uses():
+    """Each metric that a query names, with the labels that the query and its legend or annotations rely on."""
+    texts = [(each["expr"], str(each["annotations"])) for each in alerts()]
+    texts += [(each["expr"], each["legendFormat"]) for each in panel_queries()]
+    for query, shown in texts:
+        labels = set(re.findall(r"(\w+)(?:=~?|!=)\"", query)) | set(re.findall(r"(?:\$labels\.|\{\{)(\w+)", shown))
+        labels |= {label for group in re.findall(r"\bby \((.*?)\)", query) for label in group.split(", ")}
+        for metric in set(re.findall(r"\b(?:perdure|temporal|process)_\w+", query)):
+            yield metric, labels - {"job", "instance"}  # Prometheus adds these

@@ -1,0 +1,155 @@
+"""Setting up the exporters. Providers are global, so each case is a small program of its own."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from perdure.errors import UsageError
+from perdure.lab.network import Ports
+from perdure.redaction import redact
+from perdure.telemetry import metrics, variables
+from tests.telemetry import receivers
+
+ENDPOINT, PROTOCOL = "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_PROTOCOL"
+URL = "http://127.0.0.1:1"  # never called
+
+PROGRAM = """
+import asyncio, sys, threading
+from perdure.telemetry import logs, metrics, traces
+from perdure.telemetry.export import exporting
+
+async def main():
+    logs.start("json", "info")
+    async with exporting(prometheus={prometheus}) as runtime:
+        shops = {{"a": 1}}
+        metrics.gauge("shop_items_total", "Items.", lambda: [(n, {{"shopName": k}}) for k, n in shops.items()])
+        with traces.span("pass", {{}}):
+            metrics.PASSES.add(1)
+        {then}
+
+asyncio.run(main())
+"""
+
+
+def run(then="pass", *, prometheus=False, **env):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("OTEL_")}
+    command = [sys.executable, "-c", PROGRAM.format(then=then, prometheus=prometheus)]
+    done = subprocess.run(command, env=inherited | {"no_proxy": "127.0.0.1"} | env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.mark.parametrize(("protocol", "receiver"), [("", receivers.over_http), ("grpc", receivers.over_grpc)])
+def test_what_is_unsent_is_flushed_at_shutdown(protocol, receiver):
+    with receiver() as received:
+        run(
+            "shops.update(dict.fromkeys(map(str, range(2500)), 2))",
+            **{ENDPOINT: received.url, PROTOCOL: protocol},
+            OTEL_BSP_SCHEDULE_DELAY="600000",
+            OTEL_EXPORTER_OTLP_HEADERS="x-team=blue",
+            OTEL_SERVICE_NAME="operator",
+        )
+    assert [span.name for span in received.spans] == ["pass"]
+    assert received.metrics["perdure_passes"].sum.data_points[0].as_int == 1
+    points = received.metrics["shop_items_total"].gauge.data_points
+    assert len(points) == 2501
+    assert (receivers.attributes(points[0]), points[0].as_double) == ({"shopName": "a"}, 1)
+    assert all(each["service.name"] == "operator" and each["service.instance.id"] for each in received.resources)
+    assert all(each["x-team"] == "blue" for each in received.headers)
+
+
+def test_a_collector_that_is_away_does_not_hold_up_a_shutdown():
+    with closing(Ports()) as ports:
+        done = run(**{ENDPOINT: f"http://127.0.0.1:{ports.reserve()}"}, OTEL_EXPORTER_OTLP_TIMEOUT="600")
+    messages = [json.loads(line)["message"] for line in done.stderr.splitlines()]
+    assert "the last traces and metrics are lost" in messages[-1]
+    assert len(messages) <= 3
+
+
+def test_nothing_is_imported_or_started_when_nothing_is_exported():
+    done = run(
+        "import perdure.runtime.operator; print(threading.active_count(), len(asyncio.all_tasks()), *sys.modules)"
+    )
+    threads, tasks, *modules = done.stdout.split()
+    assert (threads, tasks) == ("1", "1")
+    heavy = ("opentelemetry.sdk", "opentelemetry.exporter", "prometheus_client", "temporalio.contrib.opentelemetry")
+    assert not [name for name in modules if name.startswith(heavy)]
+
+
+def test_a_gauge_is_scraped_as_declared_and_forgets_what_is_gone():
+    then = """
+        from perdure.telemetry.prometheus import scrape
+        shops.update(dict.fromkeys(map(str, range(2500)), 2))
+        print(scrape().count(b"shop_items_total{"))
+        shops.clear()
+        shops['a "b"'] = 3
+        print(*(line for line in scrape().decode().splitlines() if line.startswith("shop")))
+    """
+    done = run(then.strip(), prometheus=True)
+    assert done.stdout.splitlines() == ["2501", r'shop_items_total{shopName="a \"b\""} 3.0']
+
+
+def test_the_temporal_cores_log_joins_ours():
+    # More updates than its buffer holds make the core complain.
+    then = """
+        counter = runtime.metric_meter.create_counter("many")
+        for _ in range(50_100): counter.add(1)
+        import logging, time
+        seen = threading.Event()
+        logging.getLogger("perdure.temporal").addFilter(lambda _: not seen.set())
+        seen.wait(30)
+    """
+    done = run(then.strip(), prometheus=True)
+    (line,) = map(json.loads, done.stderr.splitlines())
+    assert line["message"].startswith("Temporal SDK: ")
+
+
+def test_a_gauge_that_fails_spoils_no_other(monkeypatch, caplog):
+    monkeypatch.setattr(metrics, "_gauges", {})
+    metrics.gauge("shared", "", lambda: [(1 / 0, {})])
+    metrics.gauge("shared", "", lambda: [(1, {"a": "b"}), (2, {"a": "b"})])
+    assert list(metrics.read_gauges()) == [("shared", "", [(2, {"a": "b"})])]
+    assert "cannot read the metric shared" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("environ", "traces", "measures"),
+    [
+        ({}, [], []),
+        ({ENDPOINT: "", PROTOCOL: "nonsense"}, [], []),
+        ({ENDPOINT: URL}, ["http"], ["http"]),
+        ({ENDPOINT: URL, "OTEL_SDK_DISABLED": "TRUE"}, [], []),
+        ({ENDPOINT: URL, "OTEL_METRICS_EXPORTER": "none"}, ["http"], []),
+        ({ENDPOINT: URL, "OTEL_METRICS_EXPORTER": "prometheus"}, ["http"], []),
+        ({"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": URL}, ["http"], []),
+        ({ENDPOINT: URL, "OTEL_EXPORTER_OTLP_METRICS_PROTOCOL": "grpc"}, ["http"], ["grpc"]),
+        ({"OTEL_TRACES_EXPORTER": "otlp, console"}, ["http", "console"], []),
+    ],
+)
+def test_the_variables_choose_the_exporters(environ, traces, measures):
+    assert [variables.exporters(signal, environ, served=True) for signal in ("TRACES", "METRICS")] == [traces, measures]
+
+
+@pytest.mark.parametrize(
+    ("environ", "complaint"),
+    [
+        ({ENDPOINT: "127.0.0.1:4318"}, f"{ENDPOINT}: expected a URL"),
+        ({ENDPOINT: URL, PROTOCOL: "http/json"}, f"{PROTOCOL}: 'http/json' is not supported"),
+        ({ENDPOINT: URL, PROTOCOL: "grpc"}, r"perdure\[grpc\]"),
+        ({"OTEL_METRICS_EXPORTER": "statsd"}, "no exporter 'statsd'"),
+        ({"OTEL_METRICS_EXPORTER": "prometheus"}, "--metrics-bind-address"),
+    ],
+)
+def test_a_mistake_names_its_variable(environ, complaint, monkeypatch):
+    monkeypatch.setattr(variables, "_has_grpc", lambda: False)
+    with pytest.raises(UsageError, match=complaint):
+        variables.exporters("METRICS", environ, served=False)
+
+
+def test_headers_are_concealed():
+    variables.exporters("TRACES", {ENDPOINT: URL, "OTEL_EXPORTER_OTLP_HEADERS": "key=Bearer%20otlp-key"}, served=False)
+    assert "otlp-key" not in redact("Bearer otlp-key, or Bearer%20otlp-key")

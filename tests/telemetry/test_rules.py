@@ -1,0 +1,93 @@
+"""The alerts and the dashboard, as Prometheus's own promtool reads them."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.telemetry.monitoring import ALERTS, alerts, panel_queries
+
+OBJECTS = 'perdure_objects{controller="sesame",phase="%s",deleting="%s",instance="a"}'
+WAITS = 'temporal_workflow_task_schedule_to_start_latency_seconds_bucket{le="%s",instance="a"}'
+FAILED = 'temporal_workflow_task_execution_failed_total{instance="a"}'
+
+# An hour of two replicas, of which one is unwell. One workflow task failed once, and some objects wait.
+CALM = {
+    'perdure_temporal_up{instance="a"}': "1x60",
+    'perdure_temporal_up{instance="b"}': "0x60",
+    'perdure_leader{instance="a"}': "1x60",
+    'perdure_leader{instance="b"}': "0x60",
+    'perdure_watch_up{instance="a"}': "1x60",
+    'perdure_watch_up{instance="b"}': "0x60",
+    'perdure_queue_depth{instance="a"}': "5000x5 0x55",
+    OBJECTS % ("Ready", "false"): "9x60",
+    OBJECTS % ("Waiting", "false"): "2x60",
+    OBJECTS % ("Deleting", "true"): "1x60",
+    OBJECTS % ("Retrying", "false"): "0x55 3x5",
+    WAITS % "1": "0+10x60",
+    WAITS % "30": "0+10x60",
+    WAITS % "+Inf": "0+10x60",
+    FAILED: "_x45 1x15",
+}
+TROUBLES = {
+    "PerdureAbsent": {'perdure_temporal_up{instance="a"}': "1x10", 'perdure_temporal_up{instance="b"}': "1x10"},
+    "PerdureTemporalUnreachable": {'perdure_temporal_up{instance="a"}': "0x60"},
+    "PerdureNoLeader": {'perdure_leader{instance="a"}': "0x60"},
+    "PerdureWorkflowTasksFailing": {FAILED: "_x30 1x10 2x10 3x10"},
+    "PerdureWatchDown": {'perdure_watch_up{instance="a"}': "0x60"},
+    "PerdureObjectsFailing": {OBJECTS % ("Retrying", "false"): "1x60"},
+    "PerdureObjectsStalled": {OBJECTS % ("Stalled", "false"): "1x60"},
+    "PerdureDeletionStuck": {
+        OBJECTS % ("Retrying", "true"): "1x45 0x15",
+        OBJECTS % ("Suspended", "true"): "0x45 1x15",
+    },
+    "PerdureBacklog": {'perdure_queue_depth{instance="a"}': "5000x60"},
+    "PerdureWorkersSlow": {WAITS % "1": "0x60"},
+}
+
+
+@pytest.fixture
+def promtool(tmp_path):
+    program = shutil.which("promtool") or shutil.which(Path(sys.executable).with_name("promtool"))
+    if not program:
+        pytest.skip("promtool is not installed; .ci/run fetches it")
+
+    def run(command, document):
+        path = tmp_path / "input.yaml"
+        path.write_text(yaml.safe_dump(document))
+        done = subprocess.run([program, command, "rules", path], capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    return run
+
+
+def test_each_alert_fires_for_its_own_trouble_and_no_other(promtool):
+    def case(series, *firing):
+        return {
+            "interval": "1m",
+            "input_series": [
+                {"series": name, "values": re.sub(r"(?<!\S)(\d+)x", r"\1+0x", values)}
+                for name, values in series.items()
+            ],
+            "promql_expr_test": [
+                {
+                    "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+                    "eval_time": "60m",
+                    "exp_samples": [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in firing],
+                }
+            ],
+        }
+
+    assert TROUBLES.keys() == {rule["alert"] for rule in alerts()}
+    cases = [case(CALM), *(case(CALM | trouble, name) for name, trouble in TROUBLES.items())]
+    promtool("test", {"rule_files": [str(ALERTS)], "tests": cases})
+
+
+def test_the_alerts_and_the_dashboards_queries_are_valid(promtool):
+    queries = [each["expr"].replace("$__rate_interval", "5m") for each in panel_queries()]
+    panels = [{"record": f"panel_{number}", "expr": query} for number, query in enumerate(queries)]
+    promtool("check", {"groups": [{"name": "all", "rules": [*alerts(), *panels]}]})
