@@ -29,13 +29,15 @@ def confined_operator(lab, name, *flags, env=None):
     own = [f"{key}={value}" for key, value in given.items() if key in map(flag, controller.settings.model_fields)]
     with contextlib.ExitStack() as stack:
         local = stack.enter_context(account(lab.cluster, f"--controllers={name}", *own))
-        given["--kubeconfig"] = local.kubeconfig()
+        given["--kubeconfig"], accounts = local.kubeconfig(), [local]
         for other in controller.clusters:
             remote = stack.enter_context(account(lab.remote(), f"--controllers={name}", f"--cluster={other}", *own))
             [entry] = json.loads(Path(given[f"--{other}-kubeconfig"]).read_text())["clusters"]
             given[f"--{other}-kubeconfig"] = remote.kubeconfig(entry["cluster"]["server"])
+            accounts.append(remote)
         arguments = [key if value is None else f"{key}={value}" for key, value in given.items()]
         yield stack.enter_context(lab.operator(name, *arguments, env=env))
+        eventually(lambda: all(each.requests() for each in accounts))  # so it did not run as the administrator
 
 
 @contextlib.contextmanager

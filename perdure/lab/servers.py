@@ -66,6 +66,8 @@ def api_server(name: str, port: int, etcd_port: int, *, audited: bool) -> list[s
         "--endpoint-reconciler-type=none",
         # Nothing here creates a namespace's default ServiceAccount, without which every Pod would be refused.
         "--disable-admission-plugins=ServiceAccount",
+        # As on OpenShift, so that roles which pass here pass there.
+        "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
         # Open watches would hold up a clean stop for a minute.
         "--shutdown-watch-termination-grace-period=1s",
         "--profiling=false",

@@ -4,13 +4,14 @@ import pytest
 
 from perdure.apis.builtin import SERVICE
 from tests.apischeme.openshift import HOME, SERVICES, Scheme
+from tests.confined import confined_operator
 
 
 @pytest.fixture(scope="module")
 def operator(lab, launch):
     """Each module's `launch` fixture prepares the cluster, and gives the flags and the environment."""
     flags, env = launch
-    with lab.operator("apischeme", *flags, env=env) as process:
+    with confined_operator(lab, "apischeme", *flags, env=env) as process:
         yield process
 
 

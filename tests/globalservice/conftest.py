@@ -1,9 +1,10 @@
 import pytest
 
+from tests.confined import confined_operator
 from tests.globalservice import scenario
 
 
 @pytest.fixture(scope="module")
 def operator(lab):
-    with lab.operator("globalservice", *scenario.prepare(lab)) as process:
+    with confined_operator(lab, "globalservice", *scenario.prepare(lab)) as process:
         yield process

@@ -2,6 +2,7 @@ import pytest
 
 from perdure.apis.antrea import RESOURCE_IMPORT
 from perdure.testing import eventually
+from tests.confined import confined_operator
 from tests.resourceimport import scenario
 from tests.resourceimport.gate import Gate
 from tests.resourceimport.looks import imported
@@ -18,7 +19,7 @@ def gate(lab):
 def operator(lab, gate):
     flags = [flag for flag in scenario.prepare(lab) if not flag.startswith("--leader-kubeconfig")]
     kubeconfig = lab.remote().write_kubeconfig(lab.dir / "leader-gate.kubeconfig", url=gate.url)
-    with lab.operator("resourceimport", *flags, f"--leader-kubeconfig={kubeconfig}") as process:
+    with confined_operator(lab, "resourceimport", *flags, f"--leader-kubeconfig={kubeconfig}") as process:
         yield process
 
 

@@ -5,6 +5,7 @@ import pytest
 from perdure.apis.kubeslice import SERVICE_EXPORT
 from perdure.lab.network import Ports
 from perdure.testing import eventually
+from tests.confined import confined_operator
 from tests.serviceexport import scenario
 from tests.serviceexport.relay import Relay
 from tests.serviceexport.shop import Shop
@@ -28,7 +29,7 @@ def operator(lab, relay, metrics_address):
     flags = scenario.prepare(lab)
     flags[flags.index("--hub-kubeconfig") + 1] = lab.remote().write_kubeconfig(lab.dir / "relayed-hub", url=relay.url)
     flags += ["--metrics-bind-address", metrics_address, "--disabled-events", "ServiceExportStatusPending,Other"]
-    with lab.operator("serviceexport", *flags) as process:
+    with confined_operator(lab, "serviceexport", *flags) as process:
         yield process
 
 

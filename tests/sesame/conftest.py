@@ -1,9 +1,10 @@
 import pytest
 
+from tests.confined import confined_operator
 from tests.sesame import scenario
 
 
 @pytest.fixture(scope="module")
 def operator(lab):
-    with lab.operator("sesame", *scenario.prepare(lab)) as process:
+    with confined_operator(lab, "sesame", *scenario.prepare(lab)) as process:
         yield process
