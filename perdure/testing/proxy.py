@@ -224,7 +224,8 @@ class Proxy:
         try:
             await response.prepare(request)
             tasks.append(sending := asyncio.create_task(watch.send(response)))
-            await asyncio.wait([sending, watch.interrupted], return_when=asyncio.FIRST_COMPLETED)
+            endings: list[asyncio.Future[Any]] = [sending, watch.interrupted]
+            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
             if not watch.interrupted.done():
                 sending.result()
             elif last_line := watch.interrupted.result():

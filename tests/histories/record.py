@@ -1,0 +1,135 @@
+"""`make histories`: adds histories of every controller, as this version writes them. It never changes one.
+
+Run it before a release, and after a change to `perdure/durable`.
+"""
+
+import asyncio
+import hashlib
+import json
+import re
+import socket
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from temporalio.client import Client
+
+from perdure.durable.names import SIGNAL
+from perdure.lab import Lab
+from perdure.testing import eventually
+from perdure.testing.faults.rig import Rig
+from tests.faults.scenarios import CONTROLLERS, scenario_of
+from tests.histories.features import FEATURES, features
+
+FOLDER = Path(__file__).parent
+PATIENCE = 120
+
+
+class Recording:
+    """One instance is created against a server that fails, woken until its run continues as new, and deleted."""
+
+    def __init__(self, rig):
+        self.rig, self.instance = rig, rig.instance()
+
+    def play(self):
+        rig, instance = self.rig, self.instance
+        with self.failing("the first failure"):
+            rig.act(instance, "create")
+            self.until(lambda: any(each.attempt > 1 for each in self.ask(self.pending)))
+            self.ask(self.wake)
+            self.until(lambda: self.has("cancellation") and any(each.attempt > 1 for each in self.ask(self.pending)))
+            second = self.failing("the second failure")  # a retry that fails in a new way backs off on a timer
+        with second:
+            self.until(lambda: self.has("timer"))
+        self.converge()
+        rig.act(instance, "change")
+        self.converge()
+        self.until(lambda: self.has("continue-as-new") or self.ask(self.wake))
+        rig.act(instance, "delete")
+        self.converge()
+        self.until(lambda: not rig.workflows.of(instance.name))
+        return self.ask(self.histories)
+
+    def failing(self, message):
+        def of_a_child(call):
+            return call.verb == "create" and call.resource != "events"
+
+        return self.rig.proxies["local"].answer(500, {"message": message}, when=of_a_child)
+
+    def converge(self):
+        rig, instance = self.rig, self.instance
+        self.until(lambda: self.converged() and not rig.workflows.busy(instance.name))
+
+    def converged(self):
+        return self.rig.scenario.converged(self.rig.lab, self.instance.name, self.instance.phase)
+
+    def until(self, check):
+        eventually(check, PATIENCE)
+
+    def has(self, feature):
+        return any(feature in features(events) for events in self.ask(self.histories))
+
+    def ask(self, question):
+        async def ask():
+            return await question(await Client.connect(self.rig.lab.temporal_address))
+
+        return asyncio.run(ask())
+
+    async def pending(self, client):
+        runs = [await client.get_workflow_handle(each.id).describe() async for each in self.runs(client, "Running")]
+        return [activity for run in runs for activity in run.raw_description.pending_activities]
+
+    async def wake(self, client):
+        async for run in self.runs(client, "Running"):
+            await client.get_workflow_handle(run.id).signal(SIGNAL)
+
+    async def histories(self, client):
+        handles = [client.get_workflow_handle(run.id, run_id=run.run_id) async for run in self.runs(client)]
+        return [(await handle.fetch_history()).to_json_dict()["events"] for handle in handles]
+
+    async def runs(self, client, status=None):
+        async for run in client.list_workflows(status and f"ExecutionStatus = '{status}'"):
+            if self.instance.name in run.id:
+                yield run
+
+
+def anonymous(value):
+    """Without what names the machine: workers' identities, their own task queues, and tracebacks."""
+    if isinstance(value, dict):
+        return {key: anonymous(item) for key, item in value.items() if key != "stackTrace"}
+    if isinstance(value, list):
+        return list(map(anonymous, value))
+    return re.sub(rf"\d+@{re.escape(socket.gethostname())}", "1@host", value) if isinstance(value, str) else value
+
+
+def fewest(histories):
+    """A few short ones that have every feature between them."""
+    missing = set(FEATURES)
+    while missing:
+        best = max(histories, key=lambda events: (len(features(events) & missing), -len(events)))
+        if not features(best) & missing:
+            sys.exit(f"no history has {', '.join(sorted(missing))}")
+        missing -= features(best)
+        yield best
+
+
+def save(controller, events):
+    lines = ",\n".join(json.dumps(event, separators=(",", ":")) for event in anonymous(events))
+    path = FOLDER / version("perdure") / f"{controller}-{hashlib.sha256(lines.encode()).hexdigest()[:8]}.json"
+    path.parent.mkdir(exist_ok=True)
+    with path.open("x") as file:
+        file.write(f'{{"events":[\n{lines}\n]}}\n')
+    print(f"{path.relative_to(FOLDER)}: {len(events)} events, with {', '.join(sorted(features(events)))}", flush=True)
+
+
+def main():
+    with Lab() as lab:
+        for controller in sys.argv[1:] or CONTROLLERS:
+            with Rig(lab, controller, scenario_of(controller), {}) as rig:
+                histories = Recording(rig).play()
+            for events in list(fewest(histories)):
+                save(controller, events)
+
+
+if __name__ == "__main__":
+    main()

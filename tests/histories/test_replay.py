@@ -1,0 +1,147 @@
+"""Runs that earlier code began must replay. If one here does not, mend the code: the histories stay as they are."""
+
+import asyncio
+import base64
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from temporalio import workflow
+
+from perdure.cli import main
+from perdure.durable import calls, loop, passes
+from perdure.testing import eventually
+from tests.faults.scenarios import CONTROLLERS
+from tests.globalservice import scenario
+from tests.histories.features import FEATURES, features
+
+FOLDER = Path(__file__).parent
+FILES = sorted(FOLDER.rglob("*.json"))
+
+
+def events_of(file):
+    return json.loads(file.read_text())["events"]
+
+
+def replay(*arguments, env=None):
+    command = [sys.executable, "-m", "perdure", "replay", *map(str, arguments)]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+    return done.returncode, done.stdout + done.stderr
+
+
+@pytest.fixture
+def replay_here(capsys, caplog):
+    """In this process, whose workflow code a test can change."""
+    caplog.set_level("WARNING", "temporalio")  # restores the level that the command sets
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main(["replay", *map(str, arguments)])
+        return ended.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_the_recorded_histories_replay():
+    assert replay(FOLDER) == (0, f"{len(FILES)} of {len(FILES)} saved histories replay.\n")
+
+
+@pytest.mark.parametrize("controller", CONTROLLERS)
+def test_they_cover_what_a_workflow_can_do(controller):
+    files = [file for file in FILES if file.name.startswith(controller)]
+    assert {feature for file in files for feature in features(events_of(file))} == set(FEATURES)
+
+
+def test_they_name_no_machine():
+    for file in FILES:
+        text = file.read_text()
+        payloads = (base64.b64decode(data).decode(errors="replace") for data in re.findall(r'"data":"([^"]*)"', text))
+        assert not re.search(r"\d@(?!host\b)\w|\.py\b|site-packages|/tmp/", text + "".join(payloads)), file
+
+
+def sleep_before_each_step(monkeypatch):
+    local = calls.local
+
+    async def later(*arguments):
+        await workflow.sleep(1)
+        return await local(*arguments)
+
+    monkeypatch.setattr(calls, "local", later)
+
+
+def never_retry(monkeypatch):
+    monkeypatch.setattr(passes.Pass, "retry", lambda _: asyncio.sleep(0))
+
+
+def keep_longer_histories(monkeypatch):
+    monkeypatch.setattr(loop.workflow, "continue_as_new", lambda _: None)
+
+
+@pytest.mark.parametrize("change", [sleep_before_each_step, never_retry, keep_longer_histories])
+def test_a_change_that_would_break_open_runs_is_caught(monkeypatch, replay_here, change):
+    change(monkeypatch)
+    code, output = replay_here(FOLDER)
+    assert code == 1
+    assert all(re.search(rf"/{name}-\w+\.json: .*Nondeterminism", output) for name in CONTROLLERS), output
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (None, "cannot read"),
+        ("{", "is not a history"),
+        ("[]", "is not a history"),
+        ('{"events": []}', "does not begin with a workflow's start"),
+        (
+            '{"events": [{"workflowExecutionStartedEventAttributes": {"taskQueue": {"name": "x"}}}]}',
+            "task queue is 'x'",
+        ),
+    ],
+)
+def test_a_file_that_is_no_history_is_an_error(tmp_path, replay_here, content, complaint):
+    if content:
+        (tmp_path / "one.json").write_text(content)
+    code, output = replay_here(tmp_path / "one.json")
+    assert (code, output.count("\n")) == (2, 1)
+    assert complaint in output and "one.json" in output
+
+
+def test_an_empty_folder_is_no_success(tmp_path, replay_here):
+    assert replay_here(tmp_path) == (2, f"perdure: there is no .json file in {tmp_path}\n")
+
+
+def test_a_live_namespace_and_the_temporal_cli_s_files_replay(lab, tmp_path, monkeypatch, replay_here):
+    def temporal(*arguments):
+        command = [lab.bin("temporal"), "workflow", *arguments, "--output=json"]
+        return subprocess.run(command, env=lab.env, capture_output=True, text=True, check=True).stdout
+
+    def ours():
+        runs = json.loads(temporal("list", "--query=ExecutionStatus = 'Running'"))
+        return [run["execution"]["workflowId"] for run in runs if "/replayed/" in run["execution"]["workflowId"]]
+
+    with lab.operator("globalservice", *scenario.prepare(lab)):
+        scenario.create(lab, "replayed")
+        eventually(lambda: scenario.converged(lab, "replayed", "create"), 60)
+        (name,) = eventually(ours)
+    temporal("start", "--workflow-id=stranger", "--type=Other", "--task-queue=other")
+    try:
+        for variable in ("TEMPORAL_ADDRESS", "TEMPORAL_CONFIG_FILE"):
+            monkeypatch.setenv(variable, lab.env[variable])
+        code, output = replay_here()
+        assert code == 0, output
+        assert re.fullmatch(r"([1-9]\d*) of \1 open workflows in the namespace default replay.\n", output)
+        (tmp_path / "shown.json").write_text(temporal("show", f"--workflow-id={name}"))
+        assert replay_here(tmp_path) == (0, "1 of 1 saved histories replay.\n")
+
+        sleep_before_each_step(monkeypatch)
+        code, output = replay_here()
+        assert (code, f"{name}: " in output, "stranger" in output) == (1, True, False)
+    finally:
+        scenario.cleanup(lab, "replayed")
+        for each in (name, "stranger"):
+            subprocess.run(
+                [lab.bin("temporal"), "workflow", "terminate", f"--workflow-id={each}"], env=lab.env, check=True
+            )
