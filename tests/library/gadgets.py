@@ -194,3 +194,26 @@ async def count(ctx):
 
 
 trip = Controller("trip", Trip, Workflow("Trip", ensure=[travel, count]), settings=Outside)
+
+
+class Fleet(Resource, group=GROUP, namespaced=False):
+    spec: GadgetSpec
+
+
+class Hub(Settings):
+    hub: Path
+
+
+@children(CONFIG_MAP)
+def near(fleet):
+    return fleet.spec.first
+
+
+@children(CONFIG_MAP.on("hub"))
+def far(fleet):
+    return fleet.spec.last
+
+
+fleet = Controller(
+    "fleet", Fleet, Workflow("Fleet", ensure=[near, far]), settings=Hub, clusters={"hub": lambda settings: settings.hub}
+)

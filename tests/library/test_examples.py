@@ -10,7 +10,10 @@ from psycopg import sql
 
 from examples.database.database import Database, name_of
 from examples.website.website import Website
-from perdure.apis.builtin import CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE
+from perdure import Settings
+from perdure.apis.builtin import CLUSTER_ROLE, CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE
+from perdure.engine.permissions import rules
+from perdure.runtime import loader
 from perdure.testing import Kit, eventually
 from tests.library import postgres
 from tests.library.things import Thing
@@ -38,8 +41,21 @@ def server(lab):
 
 @pytest.fixture(scope="module")
 def operator(lab, server):
+    """With only the permissions that follow from the declarations."""
+    cluster, namespace = lab.cluster, lab.cluster.namespace()
+    (granted,) = rules(dict.fromkeys(loader.load([WEBSITE, DATABASE]), Settings())).values()
+    rbac = {"apiVersion": CLUSTER_ROLE.api_version, "metadata": {"name": namespace}}
+    account = {"kind": "ServiceAccount", "name": "examples", "namespace": namespace}
+    role = {"apiGroup": CLUSTER_ROLE.group, "kind": "ClusterRole", "name": namespace}
+    cluster.create(
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "examples", "namespace": namespace}}
+    )
+    cluster.create({**rbac, "kind": "ClusterRole", "rules": [rule.to_json() for rule in granted]})
+    cluster.create({**rbac, "kind": "ClusterRoleBinding", "subjects": [account], "roleRef": role})
+    flags = [*server.flags, "--cluster-id=lab", "--log-level=debug"]
+    env = {**server.env, "KUBECONFIG": cluster.kubeconfig_for("examples", namespace)}
     with Kit(lab) as kit:
-        yield kit.run(f"{WEBSITE},{DATABASE}", *server.flags, "--cluster-id=lab", "--log-level=debug", env=server.env)
+        yield kit.run(f"{WEBSITE},{DATABASE}", *flags, env=env)
 
 
 def secret(thing):

@@ -303,7 +303,8 @@ def test_after_a_kill_long_steps_resume_and_what_was_settled_is_left_alone(kit, 
 
     assert audit.requests(gadget.namespace) == []
     assert order.outside.journal() == calls
-    assert [b"the operator's start" in thing.history() for thing in (gadget, order)] == [False, False]
+    for thing in (gadget, order):
+        assert b"the operator's start" not in thing.history(), thing.passes()
 
 
 def test_a_deletion_cancels_a_long_step_before_its_undo(kit):

@@ -73,6 +73,9 @@ class Thing:
 
         return b"".join(event.SerializeToString() for event in self._temporal(events))
 
+    def passes(self):
+        return self._temporal(lambda client: client.get_workflow_handle(self._id).query("describe"))["passes"]
+
     def listed_phases(self):
         async def phases(client):
             runs = client.list_workflows(f"WorkflowId = '{self._id}' AND ExecutionStatus = 'Running'")

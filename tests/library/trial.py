@@ -8,8 +8,14 @@ from pathlib import Path
 
 import pytest
 
+from examples.database.database import Database
+from perdure import annotations_of
+from perdure.apis.builtin import CONFIG_MAP, SECRET
+from perdure.testing import eventually
 from tests.library import postgres, tutorial
+from tests.library.gadgets import GROUP
 from tests.library.test_examples import DATABASE, WEBSITE, example, held
+from tests.library.things import Thing
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -37,6 +43,46 @@ def test_a_newcomer_follows_the_tutorial(tmp_path):
         if (folder / "pyproject.toml").exists():
             tutorial.add_namesakes(folder)
     assert folder.name == "site"
+
+
+def test_the_commands_work_with_an_outsiders_controller(kit):
+    with postgres.running(kit.lab) as server:
+
+        def perdure(command, *words):
+            line = [sys.executable, "-m", "perdure", command, "--controllers", DATABASE, *words]
+            settings = {"PERDURE_POSTGRES_HOST": "127.0.0.1", "PERDURE_POSTGRES_PORT": str(server.port)}
+            env = {**kit.lab.env, **server.env, **settings}
+            done = subprocess.run(line, cwd=tutorial.ROOT, env=env, capture_output=True, text=True)
+            print(done.stdout, done.stderr)
+            return done.returncode, done.stdout
+
+        assert perdure("crds", "--install")[0] == 0
+        it = Thing(kit, Database).set()
+        code, shown = perdure("diff")
+        assert code == 1 and "Secret" in shown and f'provision for "{it.namespace}.it"' in shown
+        assert (it.child(SECRET), held(server, it.namespace), annotations_of(it.get())) == (None, [], {})
+
+        kit.run(DATABASE, *server.flags, env=server.env)
+        it.ready()
+        assert perdure("diff")[0] == 0
+        code, shown = perdure("explain", "database/it", "-n", it.namespace)
+        assert code == 0 and "Ready" in shown and "Secret" in shown
+        it.delete()
+
+
+def test_a_cluster_scoped_owner_has_children_here_and_in_another_cluster(kit, cluster):
+    hub = kit.lab.remote()
+    kit.run("tests.library.gadgets:fleet", "--hub", hub.kubeconfig)
+    here, there = cluster.namespace(), hub.namespace()
+    spec = {"first": [{"metadata": {"namespace": here}}], "last": [{"metadata": {"namespace": there}}]}
+    fleet = cluster.apply({"apiVersion": f"{GROUP}/v1", "kind": "Fleet", "metadata": {"name": here}, "spec": spec})
+    kit.ready(fleet)
+    assert hub.delete(CONFIG_MAP, here, there) and cluster.delete(CONFIG_MAP, here, here)
+    eventually(lambda: hub.get(CONFIG_MAP, here, there) and cluster.get(CONFIG_MAP, here, here))
+    cluster.delete(fleet)
+    eventually(lambda: cluster.get(fleet) is None)
+    assert hub.get(CONFIG_MAP, here, there) is None
+    eventually(lambda: cluster.get(CONFIG_MAP, here, here) is None)
 
 
 def test_the_website_survives_every_fault(kit):
