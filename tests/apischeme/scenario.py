@@ -158,9 +158,12 @@ def _zones(url):
 
 
 def _sets(lab, zone, *dns_names):
-    pages = _client(lab.aws(), "route53").get_paginator("list_resource_record_sets").paginate(HostedZoneId=zone)
+    """An instance's names are neighbours in the zone's order, so one short page has them all."""
     wanted = {f"{each}.{DOMAIN}." for each in dns_names}
-    found = (each for page in pages for each in page["ResourceRecordSets"] if each["Name"] in wanted)
+    page = _client(lab.aws(), "route53").list_resource_record_sets(
+        HostedZoneId=zone, StartRecordName=min(wanted), MaxItems=str(4 * len(wanted))
+    )
+    found = (each for each in page["ResourceRecordSets"] if each["Name"] in wanted)
     return sorted(found, key=lambda each: (each["Name"], each["Type"]))
 
 

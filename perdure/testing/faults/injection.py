@@ -12,8 +12,8 @@ from perdure.testing.faults.runs import Driver, Run
 
 # A write must still be in flight at the kill. The operator gives up on an Event after 3 s, on others after 10 s.
 _HOLD_EVENT, _HOLD = 1.5, 5
-_NOT_COMING = 12  # seconds without a sign of life, which is more than a recovery takes
-_LONGEST_WAIT = 60
+_NOT_COMING = 15  # seconds without a sign of life, which is more than a recovery takes
+_LONGEST_WAIT = 90
 _SHORTEST_LAG, _LONGEST_LAG = 1.5, 5
 
 
@@ -98,6 +98,8 @@ def _watchdog(runs: Sequence[Run], seconds: float = _NOT_COMING) -> Callable[[],
 
     def expired() -> bool:
         last = max([began, *(run.instance.stirred for run in runs)])
-        return time.monotonic() > min(last + seconds, began + _LONGEST_WAIT)
+        # A look may be what a run is waiting for, and on a busy machine the last one can be long ago.
+        silent = all(run.looked > last + seconds for run in runs)
+        return silent or time.monotonic() > began + _LONGEST_WAIT
 
     return expired

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 _QUIET = 0.3
 _LOOK_EVERY = 1.0
+_FEWEST_LOOKS = 3
 _UNDISTURBED_SECONDS = 60
 _BUSY_SECONDS = 120
 
@@ -26,6 +27,22 @@ class Run:
     suffered: bool = False
     problem: str = ""
     looked: float = 0
+
+
+class _Vigil:
+    """Times how long a run stays wrong. Only looks count, since a look may be what the run is waiting for."""
+
+    def __init__(self) -> None:
+        self._looks: list[float] = []
+        self._active = 0.0
+
+    def hopeless(self, now: float, active: float, patience: float) -> bool:
+        self._looks.append(now)
+        self._active = max(self._active, active)
+        idle = [look for look in self._looks if look > self._active]
+        if len(idle) >= _FEWEST_LOOKS and now > idle[0] + patience:
+            return True
+        return len(self._looks) > _FEWEST_LOOKS**2 and now > self._looks[0] + patience + _BUSY_SECONDS
 
 
 class Driver:
@@ -47,25 +64,24 @@ class Driver:
 
     def settle(self, runs: Sequence[Run]) -> None:
         """Returns when each run is at rest in the state of the undisturbed one, or has a problem."""
-        rig, began = self.rig, time.monotonic()
-        idle_since = dict.fromkeys(runs, began)
-        while idle_since:
+        rig, unsettled = self.rig, {run: _Vigil() for run in runs}
+        while unsettled:
             rig.require_operator()
-            for run in filter(self._due, list(idle_since)):
+            for run in filter(self._due, list(unsettled)):
                 instance, now = run.instance, time.monotonic()
-                if rig.workflows.busy(instance.name):
+                if busy := rig.workflows.busy(instance.name):
                     rig.scenario.converged(rig.lab, instance.name, instance.phase)
-                    idle_since[run], problem = now, f"its workflow is still at work after {instance.phase}"
+                    problem = f"its workflow is still at work after {instance.phase}"
                 elif not (problem := self.baseline.difference(instance)) and instance.stirred < now:
-                    del idle_since[run]
+                    del unsettled[run]
                     continue
                 patience = self._timeout if run.suffered else max(self._timeout, _UNDISTURBED_SECONDS)
-                if now > max(idle_since[run], instance.stirred) + patience or now > began + patience + _BUSY_SECONDS:
+                if unsettled[run].hopeless(now, now if busy else instance.stirred, patience):
                     run.problem = self._explain(run, problem or "it never comes to rest")
                     log.warning(
                         "%s failed (%s): %s", instance.name, run.fault, run.problem
                     )  # the report may be far off
-                    del idle_since[run]
+                    del unsettled[run]
             time.sleep(0.05)
 
     def _explain(self, run: Run, problem: str) -> str:
@@ -75,7 +91,8 @@ class Driver:
     def _due(self, run: Run) -> bool:
         """Looking is costly, so it is done when the operator has just paused, and otherwise seldom."""
         now, stirred = time.monotonic(), run.instance.stirred
-        if now > run.looked + _LOOK_EVERY or run.looked < stirred + _QUIET < now:
+        paused = now > stirred + _QUIET
+        if now > run.looked + _LOOK_EVERY * (1 if paused else 3) or (paused and run.looked < stirred + _QUIET):
             run.looked = now
             return True
         return False

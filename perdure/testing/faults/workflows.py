@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import time
+from datetime import UTC, datetime, timedelta
 from typing import Self
 
-from temporalio.client import Client
+from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
+from temporalio.client import Client, WorkflowExecutionStatus
 
 from perdure.lab import Lab
 
-_FRESH_SECONDS = 0.5  # Temporal allows few lists a second
+# Lists are costly and come late. They only supply ids, so most ask just for the runs that have begun lately.
+_LIST_SECONDS, _FULL_LIST_SECONDS = 1, 30
+_LIST_LAG = timedelta(seconds=5)
 
 
 class OpenWorkflows:
     def __init__(self, lab: Lab) -> None:
         self._address = lab.temporal_address
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-        self._ids: list[str] = []
-        self._listed = float("-inf")
+        self._ids: set[str] = set()
+        self._listed = self._listed_fully = 0.0
 
     def __enter__(self) -> Self:
         self._client = self._runner.run(Client.connect(self._address, lazy=True))
@@ -29,16 +33,29 @@ class OpenWorkflows:
 
     def of(self, name: str) -> list[str]:
         """The ids that contain `name`."""
-
-        async def ids() -> list[str]:
-            return [run.id async for run in self._client.list_workflows("ExecutionStatus = 'Running'")]
-
-        if time.monotonic() - self._listed > _FRESH_SECONDS:
-            self._ids, self._listed = self._runner.run(ids()), time.monotonic()
-        return [each for each in self._ids if name in each]
+        return list(self._runner.run(self._describe(name)))
 
     def busy(self, name: str) -> bool:
         """Whether one of them has a task or an activity outstanding, as it has for a while after a crash."""
-        handles = map(self._client.get_workflow_handle, self.of(name))
-        runs = (self._runner.run(handle.describe()).raw_description for handle in handles)
+        runs = self._runner.run(self._describe(name)).values()
         return any(run.HasField("pending_workflow_task") or run.pending_activities for run in runs)
+
+    async def _describe(self, name: str) -> dict[str, DescribeWorkflowExecutionResponse]:
+        found = {}
+        await self._list()
+        for each in sorted(each for each in self._ids if name in each):
+            run = await self._client.get_workflow_handle(each).describe()
+            if run.status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
+                found[each] = run.raw_description
+        return found
+
+    async def _list(self) -> None:
+        now, query = time.time(), "ExecutionStatus = 'Running'"
+        if now < self._listed + _LIST_SECONDS:
+            return
+        if now < self._listed_fully + _FULL_LIST_SECONDS:
+            query += f" AND StartTime > '{(datetime.fromtimestamp(self._listed, UTC) - _LIST_LAG).isoformat()}'"
+        else:
+            self._listed_fully = now
+        self._ids |= {run.id async for run in self._client.list_workflows(query)}
+        self._listed = now
