@@ -58,7 +58,7 @@ class Driver:
         while not done():
             self.rig.require_operator()
             for run in runs:
-                if self._due(run) and not done():
+                if not done() and self._due(run):
                     self.rig.scenario.converged(self.rig.lab, run.instance.name, run.instance.phase)
             time.sleep(0.05)
 
