@@ -167,7 +167,7 @@ async def _standings(client: Client, query: str) -> AsyncIterator[tuple[str, str
     """With their task queues and workflow types. The SDK's own list would decode much more of each."""
     request = ListWorkflowExecutionsRequest(namespace=client.namespace, query=query, page_size=_PAGE)
     while True:
-        page = await client.workflow_service.list_workflow_executions(request, retry=True, timeout=workers.TIMEOUT)
+        page = await client.workflow_service.list_workflow_executions(request, retry=True, timeout=workers.LIST_TIMEOUT)
         for run in page.executions:
             if names.MEMO in run.memo.fields:
                 with contextlib.suppress(ValueError):  # not one of ours

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+import urllib3
 
 from perdure.apis.builtin import CONFIG_MAP
 from perdure.engine.differences import LAST_APPLIED
@@ -109,13 +110,19 @@ def test_a_dry_run_tells_each_change_once_and_makes_none(cluster, workshop, ns):
     audit = cluster.audit()
     # Nothing listens there, so it could take no task.
     ports = Ports()
-    with workshop.start("--dry-run", "--leader-elect", "--temporal-address", f"127.0.0.1:{ports.reserve()}") as dry:
+    served = f"127.0.0.1:{ports.reserve()}"
+    flags = ["--health-probe-bind-address", served, "--metrics-bind-address", served, "--leader-elect"]
+    with workshop.start("--dry-run", "--temporal-address", f"127.0.0.1:{ports.reserve()}", *flags) as dry:
 
         def told(words):
             return dry.log().count(f"{words} ConfigMap {ns}/lamp")
 
         eventually(lambda: "would cause changes" in dry.log())
         assert told("would create") == 1
+        assert [urllib3.request("GET", f"http://{served}/{page}").status for page in ("readyz", "metrics")] == [
+            200,
+            200,
+        ]
         cluster.apply(manifest(CONFIG_MAP, "neighbour", ns))
         consistently(lambda: told("would create") == 1, 1)
         cluster.create(painted(ns, "blue"))
