@@ -20,6 +20,7 @@ from perdure.telemetry import metrics, traces
 log = logging.getLogger(__name__)
 
 _TIMEOUT = timedelta(seconds=10)
+_LIST_TIMEOUT = timedelta(seconds=60)
 _PLAIN_SECONDS = 60
 _COMPLAINT_SECONDS = 30
 
@@ -57,7 +58,7 @@ class Workflows:
         return (await self.client.count_workflows(self._open, rpc_timeout=_TIMEOUT)).count
 
     async def standings(self) -> AsyncIterator[Standing]:
-        async for run in self.client.list_workflows(self._open, rpc_timeout=_TIMEOUT):
+        async for run in self.client.list_workflows(self._open, rpc_timeout=_LIST_TIMEOUT):
             if standing := await _standing(run):
                 yield standing
 
