@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import re
 import sys
 import time
 from collections import Counter
@@ -20,13 +21,17 @@ TURNS_BETWEEN_KILLS = (4, 20)
 TURNS_DOWN = (0, 16)
 SETTLE_SECONDS = 180
 
+# These stay after a deletion, on purpose. If that came before the instance had converged, the Namespace may never have
+# been made, and which of the Services there are depends on how far the rename had got.
+KEPT = {"sesame": r"\.Namespace is None", "apischeme": r"\.?services[. ]s?NAME-[ab]\b"}
+
 
 class Tenant:
     """One controller with its users, who never wait for it."""
 
-    def __init__(self, rig):
-        self.rig, self.baseline = rig, Baseline(rig)
-        self.live, self.deleted = [], []
+    def __init__(self, rig, kept):
+        self.rig, self.baseline, self.kept = rig, Baseline(rig), kept
+        self.live, self.deleted, self.cut_short = [], [], set()
 
     def act(self, dice):
         if (index := dice.randrange(LIVE)) >= len(self.live):
@@ -45,7 +50,7 @@ class Tenant:
 
     def play_cloud(self):
         for each in self.live:
-            insist(self.rig.scenario.converged, self.rig.lab, each.name, each.phase)
+            insist(self._converged, each)
 
     def problems(self, deadline):
         """What is still wrong at the deadline. It returns as soon as nothing is."""
@@ -58,10 +63,20 @@ class Tenant:
             time.sleep(1)
 
     def _problem(self, instance):
+        if not self._converged(instance):
+            return f"{instance.phase} has not converged\n{self.baseline.mismatch(instance)}"
+        found = self.baseline.deviations(instance) + self.baseline.leaks(instance)
+        if instance in self.cut_short and self.kept:
+            found = [each for each in found if not re.match(self.kept, each)]
         busy = "its workflow is still at work" if self.rig.workflows.busy(instance.name) else ""
-        return self.baseline.difference(instance) or self.baseline.trespass(instance) or busy
+        return "\n".join(found) or self.baseline.trespass(instance) or busy
+
+    def _converged(self, instance):
+        return self.rig.scenario.converged(self.rig.lab, instance.name, instance.phase)
 
     def _advance(self, instance, phase):
+        if phase == "delete" and not insist(self._converged, instance):
+            self.cut_short.add(instance)
         insist(self.rig.act, instance, phase)
         if phase == "delete":
             self.live.remove(instance)
@@ -115,12 +130,12 @@ def insist(action, *arguments):
 
     def accepted():
         try:
-            action(*arguments)
+            return [action(*arguments)]
         except LabError as error:
             assert isinstance(error, ApiError) and error.reason == "AlreadyExists", error
-        return True
+            return [None]
 
-    eventually(accepted, 60)
+    return eventually(accepted, 60)[0]
 
 
 def soak(lab, seed, seconds):
@@ -129,7 +144,8 @@ def soak(lab, seed, seconds):
     for name in CONTROLLERS:
         scenario_of(name).prepare(lab)
     with ExitStack() as stack:
-        tenants = {name: Tenant(stack.enter_context(Rig(lab, name, scenario_of(name), {}))) for name in CONTROLLERS}
+        rigs = {name: stack.enter_context(Rig(lab, name, scenario_of(name), {})) for name in CONTROLLERS}
+        tenants = {name: Tenant(rig, KEPT.get(name)) for name, rig in rigs.items()}
         saboteur, began = Saboteur(lab, tenants, dice), time.monotonic()
         print(f"Soaking for {seconds} s with seed {seed}.", flush=True)
         while time.monotonic() < began + seconds:
@@ -139,6 +155,7 @@ def soak(lab, seed, seconds):
             tenants["apischeme"].play_cloud()
             time.sleep(max(0, turn_ends - time.monotonic()))
         print(f"{actions.total()} actions: {_counted(actions)}")
+        print(f"{sum(len(each.cut_short) for each in tenants.values())} were deleted before they had converged.")
         print(f"{saboteur.kills.total()} kills: {_counted(saboteur.kills)}", flush=True)
         saboteur.relent()
         problems = _settled(tenants, "as the soak left them")
@@ -151,7 +168,8 @@ def _settled(tenants, when):
     began = time.monotonic()
     found = [f"{name} {each}" for name, tenant in tenants.items() for each in tenant.problems(began + SETTLE_SECONDS)]
     count = sum(len(tenant.live) + len(tenant.deleted) for tenant in tenants.values())
-    print(f"{count - len(found)} of {count} instances are right {when} ({time.monotonic() - began:.0f} s).", flush=True)
+    took = time.monotonic() - began
+    print(f"{count - len(found)} of {count} instances are right {when} ({took:.0f} s).", *found, sep="\n", flush=True)
     return found
 
 
@@ -166,7 +184,7 @@ def main():
     given = parser.parse_args()
     with Lab() as lab:
         problems = soak(lab, given.seed, given.seconds)
-    print(*(problems or ["No object, record, finalizer or workflow was leaked."]), sep="\n\n")
+    print("It failed." if problems else "No object, record, finalizer or workflow was leaked.")
     return bool(problems)
 
 

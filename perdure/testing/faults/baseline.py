@@ -55,11 +55,22 @@ class Baseline:
         rig, phase = self._rig, instance.phase
         if not rig.scenario.converged(rig.lab, instance.name, phase):
             return f"{phase} has not converged"
-        return self.mismatch(instance) or (self._leaks(instance) if phase == PHASES[-1] else "")
+        return self.mismatch(instance) or _listed("it leaked", self.leaks(instance))
 
     def mismatch(self, instance: Instance) -> str:
+        return _listed(f"after {instance.phase}", self.deviations(instance))
+
+    def deviations(self, instance: Instance) -> list[str]:
+        """Each place in which its snapshot differs."""
         found = self._rig.scenario.snapshot(self._rig.lab, instance.name)
-        return _listed(f"after {instance.phase}", list(differences(self._snapshots[instance.phase], found)))
+        return list(_differences(self._snapshots[instance.phase], found))
+
+    def leaks(self, instance: Instance) -> list[str]:
+        """The objects and workflows that have outlived a deleted instance."""
+        if instance.phase != PHASES[-1]:
+            return []
+        leaked = [str(target._replace(verb="")) for target in self._left_behind(instance) - self._left]
+        return leaked + [f"the workflow {each}" for each in self._rig.workflows.of(instance.name)]
 
     def trespass(self, instance: Instance) -> str:
         """Objects that the operator changed, though it did not make them and left them alone when undisturbed."""
@@ -109,10 +120,6 @@ class Baseline:
         name = _name(instance, call)
         return Target(server, call.verb, call.resource, name if name in self._names else "*")
 
-    def _leaks(self, instance: Instance) -> str:
-        leaked = [str(target._replace(verb="")) for target in self._left_behind(instance) - self._left]
-        return _listed("it leaked", leaked + [f"the workflow {each}" for each in self._rig.workflows.of(instance.name)])
-
     def _objects(self, instance: Instance) -> Iterator[tuple[str, Call, str]]:
         """Each write to an object that may have taken effect, with its server and the object's path."""
         for _, server, call in instance.writes[:]:
@@ -145,10 +152,10 @@ def succeeded(call: Call) -> bool:
     return call.status is not None and call.status < 300
 
 
-def differences(expected: object, found: object, path: str = "") -> Iterator[str]:
+def _differences(expected: object, found: object, path: str = "") -> Iterator[str]:
     if isinstance(expected, dict) and isinstance(found, dict):
         for key in {**expected, **found}:
-            yield from differences(expected.get(key), found.get(key), f"{path}.{key}")
+            yield from _differences(expected.get(key), found.get(key), f"{path}.{key}")
     elif expected != found:
         yield f"{path or '.'} is {found!r:.300}, and undisturbed {expected!r:.300}"
 
