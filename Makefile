@@ -13,7 +13,7 @@ demo: .venv/.installed-lab ## Watch the controllers work against real servers
 	@$(BIN)/perdure demo
 
 test: install ## Run the tests; ARGS goes to pytest
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 endurance: install ## Run the tests that take minutes: a long outage, 20,000 edits
 	$(BIN)/pytest -m endurance

@@ -18,3 +18,10 @@ def _no_cloud():
             patch.setenv(name, value)
         yield
     ports.close()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests mostly wait, so `make test` runs several labs. A folder's tests share fixtures, and so stay together."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.nodeid.split("/")[1]))
