@@ -6,7 +6,7 @@ import base64
 import binascii
 import threading
 
-from perdure.apis.kind import Json
+from perdure.apis.kind import Json, Kind
 
 MASK = "[redacted]"
 _SHORTEST = 6  # masking "true" or "5432" would garble messages and hide nothing
@@ -39,6 +39,11 @@ def conceal_secret(secret: Json) -> None:
             conceal(base64.b64decode(encoded).decode())
         except (binascii.Error, ValueError):
             continue
+
+
+def blame(kind: Kind, error: Exception) -> str:
+    """An error raised over an object that no step has read, and whose values are therefore not masked."""
+    return type(error).__name__ if kind.name == "Secret" else repr(error)
 
 
 def redact(text: str) -> str:

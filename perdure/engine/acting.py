@@ -72,6 +72,7 @@ class Acting(Reading):
         if write.verb == "delete":
             if not own:
                 await self._confirm()
+            binding.fights.forget(subject, write)
             return await self._delete(write)
         binding.fights.check(subject, write)
         if write.verb == "create":

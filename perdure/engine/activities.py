@@ -54,7 +54,7 @@ class Activities:
             acting = Acting(self._binding, task, attempt)
             self._touch(task)
             try:
-                await self._attempt(name, task, acting, result, None if long else STEP_SECONDS)
+                await self._attempt(name, task, acting, result)
             except (Lapsed, asyncio.CancelledError):
                 result.stale = True
             self._touch(task)
@@ -65,16 +65,14 @@ class Activities:
             _fail_retry(task, result)
         return result
 
-    async def _attempt(self, name: str, task: Task, acting: Acting, result: Result, seconds: float | None) -> None:
+    async def _attempt(self, name: str, task: Task, acting: Acting, result: Result) -> None:
         try:
-            async with asyncio.timeout(seconds):
-                if isinstance(result, Plan):
-                    await self._plan(task, acting, result, check=name == CHECK)
-                else:
-                    await self._step(name, task, task.subject, acting, result)
+            if isinstance(result, Plan):
+                await self._plan(task, acting, result, check=name == CHECK)
+            else:
+                await self._step(name, task, task.subject, acting, result)
         except Exception as error:
-            error = Failed(f"it took longer than {seconds} s") if isinstance(error, TimeoutError) else error
-            self._note(running.judge(self._binding.controller, name, error), result)
+            self._note(self._judge(name, error), result)
 
     async def _plan(self, task: Task, acting: Acting, plan: Plan, *, check: bool) -> None:
         binding = self._binding
@@ -82,7 +80,8 @@ class Activities:
         plan.trace = "" if task.trace else traces.traceparent()
         rehearsal = (Checking if check else Rehearsing)(binding, task.key, task.versions)
         rehearsal.unreachable = acting.unreachable
-        outlook = await planning.plan(rehearsal)
+        async with asyncio.timeout(STEP_SECONDS):
+            outlook = await planning.plan(rehearsal)
         if task.failure is not None:
             return  # the workflow plans again, now that planning works
         subject = plan.subject = outlook.subject
@@ -106,9 +105,13 @@ class Activities:
 
     async def _step(self, name: str, task: Task, subject: Subject | None, acting: Acting, result: Result) -> None:
         controller, began = self._binding.controller, time.perf_counter()
-        run = self._function(name, task, subject)
+        run, step = self._function(name, task, subject), controller.workflow.steps.get(name)
         with logs.about(step=name):
-            ending = await self._run(name, run, subject, acting) if run else None
+            try:
+                async with asyncio.timeout(None if step and step.long else STEP_SECONDS):
+                    ending = await self._run(name, run, subject, acting) if run else None
+            except Exception as error:
+                ending = self._judge(name, error)
             await acting.settle()
             acting.versions = newest(acting.versions, acting.written)
             if ending is None:
@@ -139,7 +142,11 @@ class Activities:
             except Overtaken as overtaken:
                 trouble = overtaken.message
                 log.debug("starting again: %s", trouble)
-        return running.judge(self._binding.controller, name, Failed(trouble))
+        return self._judge(name, Failed(trouble))
+
+    def _judge(self, name: str, error: Exception) -> running.Ending:
+        error = Failed(f"it took longer than {STEP_SECONDS} s") if isinstance(error, TimeoutError) else error
+        return running.judge(self._binding.controller, name, error)
 
     def _note(self, ending: running.Ending, result: Result) -> None:
         if (problem := ending.problem) is None:

@@ -80,6 +80,10 @@ class Fights:
         fight.until, fight.message = time.monotonic() + pause, message
         self._fights[_slot(owner, write)] = fight
 
+    def forget(self, owner: Json, write: Write) -> None:
+        """What we have deleted ourselves is not made again because of a rival."""
+        self._fights.pop(_slot(owner, write), None)
+
     def _same(self, owner: Json, write: Write) -> _Fight | None:
         fight = self._fights.get(_slot(owner, write))
         recent = fight and time.monotonic() < fight.until + _TRUCE

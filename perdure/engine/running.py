@@ -20,6 +20,7 @@ from perdure.steps import StepFunction
 from perdure.text import clip
 
 _LONGEST_MESSAGE = 1000
+_SHORTEST_WAIT, _LONGEST_WAIT = 1, 365 * 86400
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ async def call(access: Reading, obj: Json, step: str, run: StepFunction) -> Endi
             if step != REPORT:
                 access.warn(f"passed over: {error}")
         else:
-            ending = judge(binding.controller, step, error)
+            ending = judge(binding.controller, step, error, cleaning=binding.deleting(obj) or bool(key.kind))
     except BaseExceptionGroup as group:  # from a step's own TaskGroup
         raise _first(group.subgroup(Interruption) or group) from None
     access.end()
@@ -68,14 +69,16 @@ def _first(group: BaseException) -> Any:
     return _first(group.exceptions[0]) if isinstance(group, BaseExceptionGroup) else group
 
 
-def judge(controller: Controller, step: str, error: Exception) -> Ending:
+def judge(controller: Controller, step: str, error: Exception, *, cleaning: bool = False) -> Ending:
+    """Only a step can refuse a clean-up: no event would tell when a webhook that denies it has gone."""
     error = _first(error)
     reason = error.reason if isinstance(error, StepError) else ""
     text = str(error) if expected(error) else ": ".join(filter(None, (type(error).__name__, str(error))))
     message = clip(redact(text), _LONGEST_MESSAGE)
     if isinstance(error, Waiting):
-        return Ending(Problem(step, "waiting", reason, message), error.after)
-    refused = isinstance(error, Refused) or (not isinstance(error, StepError) and controller.refuses(error))
+        after = None if error.after is None else min(max(_SHORTEST_WAIT, error.after), _LONGEST_WAIT)
+        return Ending(Problem(step, "waiting", reason, message), after)
+    refused = isinstance(error, Refused) if cleaning or isinstance(error, StepError) else controller.refuses(error)
     return Ending(Problem(step, "refused" if refused else "failed", reason, message), error=error)
 
 

@@ -6,19 +6,22 @@ import asyncio
 import contextlib
 import logging
 import random
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from perdure.apis.kind import LOCAL, Json, Key, Kind
+from perdure.apis.kind import Json, Key, Kind
 from perdure.kube.client import Client
 from perdure.kube.errors import ApiError, KindMissing
 from perdure.kube.objects import annotations_of, has_labels, selector, terminating, version_of
 from perdure.kube.store import Store
+from perdure.redaction import blame
 
 log = logging.getLogger(__name__)
 
 _PATIENCE = 1.0  # how long a watch may say nothing while a reader knows that it is behind
+_LONGEST_WAIT = 10.0  # a busy watch never reaches a version from before a restore either
 _FIRST_DELAY, _LONGEST_DELAY = 0.2, 3.0
 _IDENTITY = (
     "name",
@@ -56,7 +59,7 @@ class Selection:
         try:
             trimmed = self.trim(obj)
         except Exception as error:  # one malformed object must not end the watch
-            log.warning("cannot trim %s %s: %r", self.kind.name, Key.of(obj), error)
+            log.warning("cannot trim %s %s: %s", self.kind.name, Key.of(obj), blame(self.kind, error))
             return obj
         kept = {**trimmed.get("metadata", {}), **{name: meta[name] for name in _IDENTITY if name in meta}}
         if ours := {key: value for key, value in annotations_of(obj).items() if key.startswith(_OUR_PREFIX)}:
@@ -116,8 +119,9 @@ class Informer:
         await self._until(gone)
 
     async def _until(self, reached: Callable[[], bool]) -> None:
+        give_up = time.monotonic() + _LONGEST_WAIT
         while not reached():
-            if self.error is None and self.synced:
+            if self.error is None and self.synced and time.monotonic() < give_up:
                 self._advanced = self._advanced or asyncio.get_running_loop().create_future()
                 if (await asyncio.wait([self._advanced], timeout=_PATIENCE))[0]:
                     continue
@@ -139,9 +143,8 @@ class Informer:
                 await self._watch_until_list_wanted()
             except ApiError as error:
                 self.restarts += 1
-                # A version that is too old, or from before a restore, is answered with 410 or 504.
-                # Another cluster may come back rebuilt, and a watch from a version that it has not reached is silent.
-                must_list = must_list or error.status in (404, 410, 504) or self.selection.kind.cluster != LOCAL
+                # A server may come back restored or rebuilt, and a watch from a version it has not reached is silent.
+                must_list = must_list or error.status != 429
                 if error.status != 410:
                     self._fail(error)
             if asyncio.get_running_loop().time() - began > _LONGEST_DELAY:

@@ -20,8 +20,12 @@ log = logging.getLogger(__name__)
 
 
 class Election:
-    def __init__(self, client: Client, key: Key, seconds: float, lead: Callable[[bool], None]) -> None:
-        self._client, self._key, self._seconds, self._lead = client, key, seconds, lead
+    """A replica that is not `able` to do a leader's work leaves the Lease to the others."""
+
+    def __init__(
+        self, client: Client, key: Key, seconds: float, lead: Callable[[bool], None], able: Callable[[], bool]
+    ) -> None:
+        self._client, self._key, self._seconds, self._lead, self._able = client, key, seconds, lead, able
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._leading = False
         self._held: Json | None = None
@@ -33,6 +37,8 @@ class Election:
         try:
             while True:
                 try:
+                    if not self._able():
+                        await self._release()
                     self._decide(await self._contend())
                 except ApiError as error:
                     self._held = None
@@ -41,9 +47,13 @@ class Election:
                         self._decide(True)
                 await asyncio.sleep(self._seconds / 7.5)
         finally:
-            if self._held:
-                with contextlib.suppress(ApiError, TimeoutError):
-                    await asyncio.wait_for(self._write(self._held, {"holderIdentity": ""}), 2)
+            await self._release()
+
+    async def _release(self) -> None:
+        if held := self._held:
+            self._held = None
+            with contextlib.suppress(ApiError, TimeoutError):
+                await asyncio.wait_for(self._write(held, {"holderIdentity": ""}), 2)
 
     async def _contend(self) -> bool:
         lease = self._held or await self._client.get(LEASE, self._key)
@@ -53,6 +63,8 @@ class Election:
         holder = spec.get("holderIdentity")
         if holder and holder != self._identity and not self._expired():
             return False
+        if not self._able():
+            return self._leading  # it goes on trying until another replica takes over
         now = micro_timestamp()
         claim: Json = {"holderIdentity": self._identity, "renewTime": now}
         if holder != self._identity:

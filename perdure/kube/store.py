@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
 from perdure.apis.kind import Json, Key, Kind
+from perdure.redaction import blame
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ class Index:
         try:
             return frozenset(self.values(obj))
         except Exception as error:  # one malformed object must not end the watch
-            log.warning("cannot index %s %s: %r", self.kind.name, Key.of(obj), error)
+            log.warning("cannot index %s %s: %s", self.kind.name, Key.of(obj), blame(self.kind, error))
             return frozenset()
 
     def files(self, obj: Json, value: Hashable) -> bool:

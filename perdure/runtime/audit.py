@@ -68,6 +68,7 @@ class Audit:
         if primary.synced:
             needed = {key for key, obj in primary.store.objects.items() if self._needs_workflow(key, obj)}
             router.queue_all(needed.symmetric_difference(self._roster.open), _CAUSE)
+            router.sweep(_CAUSE)
         return agreed and primary.synced
 
     def _needs_workflow(self, key: Key, obj: Json) -> bool:

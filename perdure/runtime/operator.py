@@ -109,7 +109,8 @@ class Operator:
                 self._settings.leader_elect_namespace or (await clusters.local.credentials.connection()).namespace
             )
             lease = Key(namespace, "-".join(["perdure", *sorted(self._names)])[:253].rstrip("-"))
-            election = Election(clusters.local, lease, self._settings.leader_elect_lease_duration, lead)
+            seconds = self._settings.leader_elect_lease_duration
+            election = Election(clusters.local, lease, seconds, lead, able=lambda: not self._outage)
             self._start([("the leader election", election.run)])
         else:
             lead(True)

@@ -12,6 +12,7 @@ from perdure.controller import RECONCILE
 from perdure.durable.messages import Wake
 from perdure.engine.binding import Binding
 from perdure.kube.objects import annotations_of, suspended, terminating, version_of
+from perdure.redaction import blame
 from perdure.runtime.queue import Entry, Queue
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ class Router:
         if kind in self._blank:
             self._blank.remove(kind)
             if kind == self._controller.kind:
-                self._sweep(f"the first {kind.name} has appeared")
+                self.sweep(f"the first {kind.name} has appeared")
 
     def listed(self, kind: Kind) -> None:
         # A later list reports its differences as changes, but the first one reports nothing.
@@ -62,7 +63,7 @@ class Router:
             self.everything(f"{kind.resource} could be listed")
         elif kind == self._controller.kind:
             # Another cluster may have missed Events while it was away, and only a pass records them again.
-            (self._sweep if kind.cluster == LOCAL else self.everything)(f"{kind.resource} were listed again")
+            (self.sweep if kind.cluster == LOCAL else self.everything)(f"{kind.resource} were listed again")
         self._note(kind)
 
     def newest(self, cause: str) -> None:
@@ -74,14 +75,14 @@ class Router:
 
     def everything(self, cause: str) -> None:
         self.queue_all(self._binding.informers[self._controller.kind].store.objects, cause)
-        self._sweep(cause)
+        self.sweep(cause)
 
     def queue_all(self, keys: Iterable[Key], cause: str) -> None:
-        entry = Entry(Wake(causes=[cause]), live=False)
+        wake = Wake(causes=[cause])
         for key in keys:
-            self._queue.put(key, entry)
+            self._queue.put(key, Entry(wake, live=False))
 
-    def _sweep(self, cause: str) -> None:
+    def sweep(self, cause: str) -> None:
         if self._controller.workflow.sweep:
             for kind, informer in self._binding.informers.items():
                 for obj in informer.store.objects.values():
@@ -109,7 +110,7 @@ class Router:
         try:
             keys = [Key(*key) for key in wakes(self._binding, obj)] if wakes and obj else []
         except Exception as error:  # one malformed object must not end the watch
-            log.warning("cannot tell whom %s %s wakes: %r", kind.name, Key.of(obj or {}), error)
+            log.warning("cannot tell whom %s %s wakes: %s", kind.name, Key.of(obj or {}), blame(kind, error))
             return []
         # Until the resource has been listed, everything looks like an orphan. That list starts a sweep of its own.
         return [key for key in keys if not key.kind or self._binding.informers[self._controller.kind].synced]

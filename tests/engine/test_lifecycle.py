@@ -59,7 +59,7 @@ def test_a_namesake_starts_afresh(running):
 
 def test_a_namesake_made_while_the_operator_is_down_and_a_restart_that_costs_nothing_else(rig):
     operator = rig.start()
-    for name in ("twin", "calm", "gone"):
+    for name in ("calm", "gone", "twin"):
         rig.settle(name, data={"a": "old"})
     idle = eventually(lambda: rig.phase("calm") == "Ready" and rig.idle("calm"))
     assert operator.stop() == 0
