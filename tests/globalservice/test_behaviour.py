@@ -53,6 +53,25 @@ def test_a_refused_source_keeps_its_mirror_and_holds_up_no_other(cluster, name):
     eventually(lambda: mirrored(cluster, name) == {"a": ["10.1.0.1"], "b": ["10.1.0.7"], "c": ["10.1.0.3"]})
 
 
+def test_a_refused_change_of_address_type_keeps_the_mirror(cluster, name):
+    cluster.apply(source(name, "a", ["fd00::oops"]))
+    assert "fd00::oops" in warning(cluster, name, "EndpointSliceRejected")["message"]
+    assert mirrored(cluster, name)["a"] == ["10.1.0.1"]
+
+
+def test_a_local_slice_that_is_going_is_no_conflict(cluster, name):
+    going = local_slice(name, "d")
+    going["metadata"]["finalizers"] = ["example.com/hold"]
+    cluster.apply(going)
+    cluster.delete(ENDPOINT_SLICE, f"{name}-d", name)
+    cluster.apply(source(name, "d", ["10.1.0.4"]))
+    cluster.apply(source(name, "e", ["10.1.0.5"]))
+    eventually(lambda: "e" in mirrored(cluster, name))
+    cluster.patch(ENDPOINT_SLICE, f"{name}-d", name, {"metadata": {"finalizers": None}})
+    eventually(lambda: mirrored(cluster, name).get("d") == ["10.1.0.4"])
+    assert "EndpointSliceConflict" not in [event["reason"] for event in cluster.list(EVENT, name)]
+
+
 def test_a_new_service_of_the_same_name_owns_the_mirrors(cluster, name):
     cluster.delete(SERVICE, "web", name)
     uid = cluster.apply(service(name))["metadata"]["uid"]
