@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from pydantic import field_validator
 
 from perdure import CommaList, Context, Duration, Settings
+from perdure.apis.names import is_namespace_name
 from perdure.apis.openshift import APIScheme
 
 
@@ -21,7 +21,7 @@ class APISchemeSettings(Settings):
     @classmethod
     def _are_namespaces(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         for name in names:
-            if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+            if not is_namespace_name(name):
                 raise ValueError(f"{name!r} is not the name of a namespace")
         return names
 

@@ -9,18 +9,17 @@ from pydantic import Field
 
 from perdure import Context, Settings
 from perdure.apis.antrea import ResourceImport
-
-_Namespace = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")]
+from perdure.apis.names import NamespaceName
 
 
 class ImportSettings(Settings):
     leader_kubeconfig: Path
     """The kubeconfig file of the ClusterSet's leader."""
-    leader_namespace: _Namespace
+    leader_namespace: NamespaceName
     """The leader's namespace that holds the ResourceImports."""
     cluster_name: Annotated[str, Field(min_length=1)]
     """This cluster's name, as the other clusters know it."""
-    member_namespace: _Namespace
+    member_namespace: NamespaceName
     """This cluster's namespace for ClusterInfoImports."""
     allow_empty_leader: bool = False
     """Delete imported objects, however many, even if the leader's namespace is found empty."""

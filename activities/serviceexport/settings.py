@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator
 
 from perdure import CommaList, Context, Settings
 from perdure.apis.kubeslice import ServiceExport
+from perdure.apis.names import NamespaceName
 
 _WORD = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 
+def _worker_name(name: str) -> str:
+    """It goes into label values and the names of objects, so a bad one would fail every export."""
+    if len(name) > 63 or not re.fullmatch(rf"{_WORD}(\.{_WORD})*", name):
+        raise ValueError(f"{name!r} cannot name a KubeSlice worker: use up to 63 of a-z, 0-9 and inner '-' or '.'")
+    return name
+
+
 class ExportSettings(Settings):
-    # Both names go into label values and the names of objects, so a bad one would fail every export.
-    cluster_name: Annotated[str, Field(pattern=rf"^{_WORD}(\.{_WORD})*$", max_length=63)]
+    cluster_name: Annotated[str, AfterValidator(_worker_name)]
     """This cluster's name, as the other clusters know it."""
-    hub_namespace: Annotated[str, Field(pattern=f"^{_WORD}$", max_length=63)]
+    hub_namespace: NamespaceName
     """The KubeSlice project's namespace on the hub."""
     hub_kubeconfig: Path
     """The kubeconfig file of the KubeSlice hub."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ipaddress
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,6 +11,7 @@ import orjson
 
 from activities.sesame.ownership import owner_labels, target_of
 from perdure import Json, Key, Refused, parse
+from perdure.apis.names import is_namespace_name
 from perdure.apis.sesame import ContainerPort, EnvoyPublishing, NodePort, ProviderParameters, SesameSpec
 
 # Every step of every rehearsal needs the parsed spec and its manifests, so those of recent specs are kept.
@@ -38,10 +38,6 @@ class Installation:
 def installation_of(sesame: Json) -> Installation | str:
     """The installation or, for a Sesame that is not valid, what is wrong with it."""
     return _read(Key.of(sesame), target_of(sesame), orjson.dumps(sesame.get("spec") or {}))
-
-
-def is_namespace_name(name: str) -> bool:
-    return bool(re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", name))
 
 
 def address_of(provider: ProviderParameters) -> str | None:

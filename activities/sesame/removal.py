@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from itertools import product
 
 from activities.sesame.admission import SesameContext
-from activities.sesame.installation import is_namespace_name
 from activities.sesame.ownership import (
     BY_OWNER,
     FINALIZER,
@@ -16,6 +15,7 @@ from activities.sesame.ownership import (
     target_of,
 )
 from perdure import Json, Kind, finalizers_of
+from perdure.apis.names import is_namespace_name
 
 
 async def occupied(ctx: SesameContext) -> list[str]:

@@ -9,7 +9,6 @@ from functools import partial
 from activities.sesame import drift
 from activities.sesame.admission import SesameContext, admitted, occupant, valid
 from activities.sesame.children import Children, children_of
-from activities.sesame.installation import is_namespace_name
 from activities.sesame.ownership import (
     BY_TARGET,
     LEGACY,
@@ -21,6 +20,7 @@ from activities.sesame.removal import delete_owned, occupied, owned, targeted
 from activities.sesame.upkeep import keep, replace
 from perdure import Json, Key, Refused, Waiting, dig, step, terminating
 from perdure.apis.builtin import NAMESPACE
+from perdure.apis.names import is_namespace_name
 from perdure.apis.sesame import SESAME
 
 _EVERYTHING = RUNNING + SUPPORTING + LEGACY
