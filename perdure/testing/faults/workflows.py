@@ -9,12 +9,14 @@ from typing import Self
 
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
 from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.service import RPCError
 
-from perdure.lab import Lab
+from perdure.lab import Lab, LabError
 
 # Lists are costly and come late. They only supply ids, so most ask just for the runs that have begun lately.
 _LIST_SECONDS, _FULL_LIST_SECONDS = 1, 30
 _LIST_LAG = timedelta(seconds=5)
+_PATIENCE = 180  # on a starved machine, Temporal can miss a call's own deadline
 
 
 class OpenWorkflows:
@@ -22,7 +24,7 @@ class OpenWorkflows:
         self._address = lab.temporal_address
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._ids: set[str] = set()
-        self._listed = self._listed_fully = 0.0
+        self._listed = self._listed_fully = self._next_list = 0.0
 
     def __enter__(self) -> Self:
         self._client = self._runner.run(Client.connect(self._address, lazy=True))
@@ -33,12 +35,22 @@ class OpenWorkflows:
 
     def of(self, name: str) -> list[str]:
         """The ids that contain `name`."""
-        return list(self._runner.run(self._describe(name)))
+        return list(self._open(name))
 
     def busy(self, name: str) -> bool:
         """Whether one of them has a task or an activity outstanding, as it has for a while after a crash."""
-        runs = self._runner.run(self._describe(name)).values()
+        runs = self._open(name).values()
         return any(run.HasField("pending_workflow_task") or run.pending_activities for run in runs)
+
+    def _open(self, name: str) -> dict[str, DescribeWorkflowExecutionResponse]:
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            try:
+                return self._runner.run(self._describe(name))
+            except RPCError as error:
+                if time.monotonic() > deadline:
+                    raise LabError(f"Temporal does not say which workflows are open: {error.message}") from None
+                time.sleep(1)
 
     async def _describe(self, name: str) -> dict[str, DescribeWorkflowExecutionResponse]:
         found = {}
@@ -51,11 +63,12 @@ class OpenWorkflows:
 
     async def _list(self) -> None:
         now, query = time.time(), "ExecutionStatus = 'Running'"
-        if now < self._listed + _LIST_SECONDS:
+        if now < self._next_list:
             return
         if now < self._listed_fully + _FULL_LIST_SECONDS:
             query += f" AND StartTime > '{(datetime.fromtimestamp(self._listed, UTC) - _LIST_LAG).isoformat()}'"
         else:
             self._listed_fully = now
         self._ids |= {run.id async for run in self._client.list_workflows(query)}
-        self._listed = now
+        # A slow list means a busy server, which more lists would only slow further.
+        self._listed, self._next_list = now, time.time() + max(_LIST_SECONDS, 4 * (time.time() - now))
