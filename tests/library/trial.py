@@ -1,5 +1,6 @@
 """`make trial`, which takes minutes: a newcomer follows the tutorial with only the wheel; the examples meet faults."""
 
+import json
 import os
 import shlex
 import subprocess
@@ -45,7 +46,7 @@ def test_a_newcomer_follows_the_tutorial(tmp_path):
     assert folder.name == "site"
 
 
-def test_the_commands_work_with_an_outsiders_controller(kit):
+def test_the_commands_work_with_an_outsiders_controller(kit, tmp_path):
     with postgres.running(kit.lab) as server:
 
         def perdure(command, *words):
@@ -58,13 +59,14 @@ def test_the_commands_work_with_an_outsiders_controller(kit):
 
         assert perdure("crds", "--install")[0] == 0
         it = Thing(kit, Database).set()
-        code, shown = perdure("diff")
+        (file := tmp_path / "database.json").write_text(json.dumps({**it.manifest, "spec": {}}))
+        code, shown = perdure("diff", "-f", file)
         assert code == 1 and "Secret" in shown and f'provision for "{it.namespace}.it"' in shown
         assert (it.child(SECRET), held(server, it.namespace), annotations_of(it.get())) == (None, [], {})
 
         kit.run(DATABASE, *server.flags, env=server.env)
         it.ready()
-        assert perdure("diff")[0] == 0
+        assert perdure("diff", "-f", file)[0] == 0
         code, shown = perdure("explain", "database/it", "-n", it.namespace)
         assert code == 0 and "Ready" in shown and "Secret" in shown
         it.delete()
