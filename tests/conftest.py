@@ -20,8 +20,19 @@ def _no_cloud():
     ports.close()
 
 
+def pytest_generate_tests(metafunc):
+    """Each folder gets a lab of its own, so that no operator meets another folder's leftovers."""
+    if "lab" in metafunc.fixturenames:
+        folder = [_folder(metafunc.definition)]
+        metafunc.parametrize("lab", folder, indirect=True, scope="session", ids=[pytest.HIDDEN_PARAM])
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests mostly wait, so `make test` runs several labs. A folder's tests share fixtures, and so stay together."""
+    """Tests mostly wait, so `make test` runs several folders at once."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(item.nodeid.split("/")[1]))
+        item.add_marker(pytest.mark.xdist_group(_folder(item)))
+
+
+def _folder(node):
+    return node.path.relative_to(node.config.rootpath).parts[1]

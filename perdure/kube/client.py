@@ -230,6 +230,8 @@ def _transport_errors(request: str) -> Iterator[None]:
         cause = os.strerror(error.errno) if error.errno and error.errno > 1 else error.strerror
         raise ApiError(request, 0, f"{error.host}:{error.port} is unreachable ({cause})") from None
     except TimeoutError:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError from None  # aiohttp loses a cancellation that coincides with its timeout
         raise ApiError(request, 0, "the server did not answer in time") from None
     except (aiohttp.ClientError, OSError):
         raise ApiError(request, 0, "the connection to the server broke") from None
