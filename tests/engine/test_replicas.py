@@ -85,3 +85,6 @@ def test_two_clusters_on_one_temporal_namespace_keep_to_their_own_work(lab, rig)
             eventually(lambda name=name, each=each: each.data(name) == {"cluster": each.cluster.name})
         ids = {each.operators[0].log().partition("for cluster ")[2].partition(",")[0] for each in (rig, other)}
         assert len(ids) == 2
+        for name in NAMES:
+            other.delete(name)
+        eventually(lambda: not any(map(other.get, NAMES)))
