@@ -15,12 +15,14 @@ from perdure.apis.kind import Key
 from perdure.controller import Controller
 from perdure.durable import display, names
 from perdure.durable.messages import Standing, State, Wake
+from perdure.recent import Recent
 from perdure.telemetry import metrics, traces
 
 log = logging.getLogger(__name__)
 
 _TIMEOUT = timedelta(seconds=10)
 _LIST_TIMEOUT = timedelta(seconds=60)
+_RUN_PAUSE = 1  # the least time that Temporal keeps between the starts of two runs
 _PLAIN_SECONDS = 60
 _COMPLAINT_SECONDS = 30
 
@@ -33,6 +35,7 @@ class Workflows:
         self._controller, self._cluster_id = controller, cluster_id
         self._open = f"TaskQueue = '{self.task_queue}' AND ExecutionStatus = 'Running'"
         self._plain_until = self._quiet_until = 0.0
+        self._woken: Recent[Key, float] = Recent(20_000)
 
     def id(self, key: Key) -> str:
         return names.workflow_id(self._controller.name, self._cluster_id, key)
@@ -45,12 +48,14 @@ class Workflows:
             with traces.span(f"reconcile {name}", attributes, since=wake.since):
                 wake.trace = traces.traceparent()
                 with traces.call("signal"):
-                    await self.signal(key, wake, title)
+                    if not await self._signal_if_open(key, wake):
+                        await self.signal(key, wake, title)
         except RPCError as error:
             if time.monotonic() > self._quiet_until:
                 self._quiet_until = time.monotonic() + _COMPLAINT_SECONDS
                 log.warning("cannot wake the workflow of %s: %s; trying again", title, error.message)
             return False
+        self._woken[key] = time.monotonic()
         metrics.WAKES.add(1, {"controller": name})
         return True
 
@@ -97,6 +102,18 @@ class Workflows:
             # The search attributes are not registered, or not yet known to every server.
             self._plain_until = time.monotonic() + _PLAIN_SECONDS
             await self.signal(key, wake, title)
+
+    async def _signal_if_open(self, key: Key, wake: Wake) -> bool:
+        """A plain signal costs both sides less, but does not end the pause after two quick continue-as-news."""
+        if self._woken.get(key, float("inf")) > time.monotonic() - _RUN_PAUSE:
+            return False
+        try:
+            await self.client.get_workflow_handle(self.id(key)).signal(names.SIGNAL, wake, rpc_timeout=_TIMEOUT)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            return False
+        return True
 
 
 async def _standing(run: WorkflowExecution) -> Standing | None:
