@@ -15,7 +15,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfigProfile, ClientConnectConfig
 from temporalio.runtime import Runtime, TelemetryConfig
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import GrpcCompression, RPCError, RPCStatusCode
 
 from perdure.durable.converter import CONVERTER
 from perdure.durable.names import SEARCH_ATTRIBUTES
@@ -74,7 +74,10 @@ async def connect(config: ClientConnectConfig, runtime: Runtime | None = None) -
     """Tries once. Raises `Away`, or `UsageError` for what waiting will not mend."""
     where = f"Temporal at {config['target_host']}"
     try:
-        connecting = Client.connect(**config, data_converter=CONVERTER, runtime=runtime or _silent())
+        # Payloads are too small to repay the CPU that compressing them takes.
+        connecting = Client.connect(
+            **config, data_converter=CONVERTER, runtime=runtime or _silent(), grpc_compression=GrpcCompression.NONE
+        )
         client = await asyncio.wait_for(connecting, 2 * _TIMEOUT.total_seconds())
     except TimeoutError:
         raise Away(f"{where} does not answer") from None

@@ -82,7 +82,7 @@ def test_a_name_that_looks_like_a_number_stays_text():
         ([VAULT], "the roles of vault depend on --vault-namespace"),
         ([PAIRED, "--vault-namespace=safe"], "vault needs --vault-url"),
         ([VAULT, "--vault-namespace=Safe"], "'Safe' cannot name a namespace"),
-        (["--controllers=resourceimport", "--member-namespace=a/b"], "--member-namespace: String should match"),
+        (["--controllers=resourceimport", "--member-namespace=a/b"], "--member-namespace: 'a/b' is not the name of"),
         (["--controllers=resourceimport", "--cluster=hub"], "choose from local, leader"),
         (["--controllers=sesame", "--name=a:b"], "cannot name a ServiceAccount"),
     ],

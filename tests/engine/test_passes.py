@@ -3,6 +3,7 @@
 import base64
 import json
 import time
+from collections import defaultdict
 
 from perdure.apis.builtin import CONFIG_MAP, EVENT
 from perdure.testing import consistently, eventually
@@ -56,10 +57,16 @@ def test_a_failing_step_is_reported_and_retried_without_history(running):
     running.break_outside("flaky")
     running.apply("flaky", publish="x")
     assert "is down" in eventually(lambda: running.condition("flaky", "Reconciling"))["message"]
-    eventually(lambda: running.attempt("flaky") >= 2)
-    length = running.run("flaky").history_length
-    eventually(lambda: running.attempt("flaky") >= 3)
-    assert (running.run("flaky").history_length, running.phase("flaky")) == (length, "Retrying")
+    attempts = defaultdict(set)
+
+    def three_attempts_at_one_length():
+        run = running.run("flaky")
+        for pending in run.raw_description.pending_activities:
+            attempts[run.run_id, run.history_length].add(pending.attempt)
+        return any(len(seen) >= 3 for seen in attempts.values())
+
+    eventually(three_attempts_at_one_length)
+    assert running.phase("flaky") == "Retrying"
     running.break_outside("flaky", "access is denied")
     eventually(lambda: "denied" in running.condition("flaky")["message"])
     running.mend_outside("flaky")

@@ -77,7 +77,7 @@ def never_retry(monkeypatch):
 
 
 def keep_longer_histories(monkeypatch):
-    monkeypatch.setattr(loop.workflow, "continue_as_new", lambda _: None)
+    monkeypatch.setattr(loop.workflow, "continue_as_new", lambda *_, **__: None)
 
 
 @pytest.mark.parametrize("change", [sleep_before_each_step, never_retry, keep_longer_histories])
