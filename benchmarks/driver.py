@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import urllib3
@@ -117,6 +118,12 @@ def cpu_seconds(process: Process) -> float:
 
 def megabytes(process: Process) -> float:
     return psutil.Process(process.pid).memory_info().rss / 2**20
+
+
+def peak_megabytes(process: Process) -> float:
+    """The most that it has held so far. Only Linux tells."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def settle(*processes: Process) -> None:

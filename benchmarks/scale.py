@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import subprocess
+import sys
 import time
 from collections.abc import Sequence
 
-from benchmarks.driver import Driver, Figures, Metrics, cpu_seconds, megabytes, names, settle
+from benchmarks.driver import Driver, Figures, Metrics, cpu_seconds, megabytes, names, peak_megabytes, settle
 from benchmarks.workloads import GLOBALSERVICE
 from perdure.lab import Lab, Process
 from perdure.testing import eventually
@@ -21,11 +23,14 @@ def scale() -> Figures:
         operator = lab.operator("globalservice")
         driver.create(objects[:1000])
         figures = _warm(driver, operator, objects[:_BURST], "1000")
-        driver.create(objects[1000:])
+        figures["rss_mb_1000"] = megabytes(operator)
+        figures["create_10000"] = 9000 / driver.create(objects[1000:])
         figures |= _warm(driver, operator, objects[-_BURST:], "10000")
         # These have as long a history as the warm ones had, and have long left the worker's cache.
         figures["cold_p50_ms_10000"] = driver.latency(objects[_SAMPLES : 2 * _SAMPLES])
         figures["rss_mb_10000"] = megabytes(operator)
+        figures["peak_mb_10000"] = peak_megabytes(operator)
+        figures["status_s_10000"] = _status(lab)
         return figures | _idle(lab, operator) | _restart(lab, driver, operator, objects[5000])
 
 
@@ -33,6 +38,13 @@ def _warm(driver: Driver, operator: Process, objects: Sequence[str], size: str) 
     driver.edit(objects)
     burst = driver.burst(operator, objects)
     return {f"cpu_ms_{size}": burst["cpu_ms"], f"p50_ms_{size}": driver.latency(objects[:_SAMPLES])}
+
+
+def _status(lab: Lab) -> float:
+    began = time.perf_counter()
+    command = [sys.executable, "-m", "perdure", "status", "--controllers", "globalservice", "--stuck"]
+    subprocess.run(command, env=lab.env, capture_output=True, check=True)
+    return time.perf_counter() - began
 
 
 def _idle(lab: Lab, operator: Process) -> Figures:
@@ -58,6 +70,7 @@ def _restart(lab: Lab, driver: Driver, old: Process, edited: str) -> Figures:
         "restart_listed_s": listed,
         "restart_edit_s": latency,
         "restart_compared_s": time.perf_counter() - began,
+        "restart_rss_mb": megabytes(operator),
         "restart_other_passes": metrics.passes() - 1,
         "restart_other_writes": len(audit.writes()) - 1,
     }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 
 from activities.serviceexport.istio import ENTRIES, entry_owner
 from activities.serviceexport.names import CONTROL_NAMESPACE, stem
@@ -60,15 +59,9 @@ def _trim_pod(pod: Json) -> Json:
     if not serving(pod):
         return {}
     return {
-        "metadata": {"labels": _shared(tuple(labels_of(pod).items()))},
+        "metadata": {"labels": labels_of(pod)},
         "status": {"phase": "Running", "podIP": dig(pod, "status", "podIP")},
     }
-
-
-@lru_cache(maxsize=1024)
-def _shared(labels: tuple[tuple[str, str], ...]) -> dict[str, str]:
-    """Every Pod of the cluster is cached, so replicas share one copy of their labels."""
-    return dict(labels)
 
 
 def _trim_entry(entry: Json) -> Json:

@@ -33,7 +33,7 @@ def slice_of(source: Json) -> Slice:
     """Arranges each version of a Slice once, however many exports ask: it lists the pods of them all."""
     name = source["metadata"]["name"]
     known = _latest.get(name)
-    if known is None or known.source is not source:
+    if known is None or (known.source is not source and known.source != source):
         if len(_latest) >= _REMEMBERED:
             _latest.clear()
         known = _latest[name] = Slice(source)

@@ -86,8 +86,7 @@ async def _end_workflows(workflows: Workflows) -> int:
                 raise
 
     # The list lags, so it is read until it shows nothing new.
-    query = f"TaskQueue = '{workflows.task_queue}' AND ExecutionStatus = 'Running'"
-    while fresh := {run.id async for run in client.list_workflows(query, rpc_timeout=workers.LIST_TIMEOUT)} - seen:
+    while fresh := {run.id async for run in workflows.open()} - seen:
         await _each(fresh, end)
         seen |= fresh
     return ended

@@ -8,9 +8,6 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, replace
 
-from temporalio.api.workflowservice.v1 import ListWorkflowExecutionsRequest
-from temporalio.client import Client
-
 from perdure.admin import workers
 from perdure.admin.fleet import Fleet, blind_spots, list_once
 from perdure.apis.kind import LOCAL, Json, Key
@@ -20,12 +17,12 @@ from perdure.durable.messages import Standing
 from perdure.engine.binding import Binding
 from perdure.errors import Unconfigured
 from perdure.kube.objects import SUSPEND
+from perdure.runtime.listing import ANY_QUEUE, list_open
 from perdure.settings import Settings
 from perdure.steps import Workflow, add_finalizer
 
 NO_WORKFLOW = "NoWorkflow"
 
-_PAGE = 1000
 _MOST_CONFIRMED = 50
 _OVERDUE = 60  # for a first pass
 
@@ -78,12 +75,12 @@ class Census:
         queues = {name: names.task_queue(name, cluster_id) for name in kinds}
         # Without --controllers, this also finds the workflows of controllers that are not installed here.
         listed = ", ".join(f"'{queue}'" for queue in queues.values())
-        query = f"TaskQueue IN ({listed})" if fleet.chosen else "TaskQueue STARTS_WITH 'perdure/'"
+        query = f"TaskQueue IN ({listed})" if fleet.chosen else ANY_QUEUE
         rows: list[Row] = []
         known: dict[str, set[Key]] = {}
-        async for queue, workflow_type, standing in _standings(client, f"{query} AND ExecutionStatus = 'Running'"):
+        async for _, queue, workflow_type, standing in list_open(client, query):
             name = queue.split("/")[1]
-            if queue == names.task_queue(name, cluster_id):
+            if queue == names.task_queue(name, cluster_id) and standing and standing.phase != "Gone":
                 known.setdefault(name, set()).add(standing.key)
                 rows.append(Row.of(name, kinds.get(name, workflow_type), standing))
 
@@ -161,19 +158,3 @@ def _needing(binding: Binding) -> Iterator[Json]:
             needed = True
         if needed:
             yield obj
-
-
-async def _standings(client: Client, query: str) -> AsyncIterator[tuple[str, str, Standing]]:
-    """With their task queues and workflow types. The SDK's own list would decode much more of each."""
-    request = ListWorkflowExecutionsRequest(namespace=client.namespace, query=query, page_size=_PAGE)
-    while True:
-        page = await client.workflow_service.list_workflow_executions(request, retry=True, timeout=workers.LIST_TIMEOUT)
-        for run in page.executions:
-            if names.MEMO in run.memo.fields:
-                with contextlib.suppress(ValueError):  # not one of ours
-                    standing = Standing.model_validate_json(run.memo.fields[names.MEMO].data)
-                    if standing.phase != "Gone":
-                        yield run.task_queue, run.type.name, standing
-        if not page.next_page_token:
-            return
-        request.next_page_token = page.next_page_token

@@ -22,7 +22,6 @@ from perdure.apis.kind import Key
 from perdure.durable.messages import Standing, State
 
 TIMEOUT = timedelta(seconds=10)
-LIST_TIMEOUT = timedelta(seconds=60)  # a page of a thousand can take a busy server over ten seconds
 
 _LONG_POLL = 75  # an idle worker asks again every minute
 _PATIENCE = 3

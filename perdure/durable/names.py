@@ -9,6 +9,7 @@ from temporalio.common import SearchAttributeKey
 
 from perdure.apis.kind import Key
 
+QUEUE_PREFIX = "perdure/"
 SIGNAL = "wake"
 QUERY = "describe"
 MEMO = "perdure"
@@ -29,7 +30,7 @@ _LONGEST_ID = 255  # on PostgreSQL
 
 
 def task_queue(controller: str, cluster_id: str) -> str:
-    return f"perdure/{controller}/{cluster_id}"
+    return f"{QUEUE_PREFIX}{controller}/{cluster_id}"
 
 
 def workflow_id(controller: str, cluster_id: str, key: Key) -> str:

@@ -52,7 +52,7 @@ class Binding:
         return self._informer(index.kind).store.find(index, value)
 
     def all(self, kind: Kind) -> list[Json]:
-        return list(self._informer(kind).store.objects.values())
+        return self._informer(kind).store.objects.snapshot()
 
     def blank(self, kind: Kind) -> bool:
         return self._informer(kind).blank

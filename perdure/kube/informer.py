@@ -15,6 +15,7 @@ from perdure.apis.kind import Json, Key, Kind
 from perdure.kube.client import Client
 from perdure.kube.errors import ApiError, KindMissing
 from perdure.kube.objects import annotations_of, has_labels, selector, terminating, version_of
+from perdure.kube.packing import Packed
 from perdure.kube.store import Store
 from perdure.redaction import blame
 
@@ -84,7 +85,7 @@ class Informer:
         self.store = Store()
         self.listeners: list[Listener] = []
         self.synced = False  # a list has succeeded, at some time
-        self.blank = True  # the last list was empty, and no event has come since
+        self.blank = True  # a list found it empty, and that is not what the watch had shown
         self.error: ApiError | None = None  # why the store is not being kept current
         self.version = 0  # the store holds every change up to here
         self.mark = 0  # the newest change in the store: a version that other replicas' watches reach too
@@ -178,23 +179,26 @@ class Informer:
 
     async def _list(self) -> None:
         selection, cached = self.selection, self.store.objects
-        found: dict[Key, Json] = {}
-        version = 0
+        listed, changed = set[Key](), Packed()
+        version = newest = 0
         async for page in self._client.pages(selection.kind, selection.namespace, selection.query):
             version = version_of(page)
             for item in page["items"]:
-                old = cached.get(key := Key.of(item))
-                same = old and version_of(old) == version_of(item) and old["metadata"]["uid"] == item["metadata"]["uid"]
-                found[key] = old if old and same else selection.trimmed(item)
-        gone = cached.keys() - found.keys()
-        changes = [(self.store.put(key, None), None) for key in gone] + [
-            (self.store.put(key, new), new) for key, new in found.items() if cached.get(key) is not new
-        ]
-        first, self.synced, self.blank = not self.synced, True, not found
-        self.mark = version if gone else max(map(version_of, found.values()), default=0)
+                listed.add(key := Key.of(item))
+                newest, old = max(newest, version_of(item)), cached.get(key)
+                if old is None or _revision(old) != _revision(item):
+                    changed[key] = selection.trimmed(item)
+        gone, changes = cached.keys() - listed, []
+        for key in (*gone, *changed):
+            new = changed.pop(key, None)
+            old = self.store.put(key, new)
+            if self.synced:  # the first list reports nothing
+                changes.append((old, new))
+        self.blank = not listed and (self.blank or bool(gone))
+        self.synced, self.mark = True, version if gone else newest
         self._recover()
         self._advance(version)
-        for old, new in () if first else changes:
+        for old, new in changes:
             self._announce(old, new)
         for listener in self.listeners:
             listener.listed(selection.kind)
@@ -246,3 +250,7 @@ class Informer:
         if self.error:
             log.info("watching %s again", self.selection.kind.resource)
         self.error = None
+
+
+def _revision(obj: Json) -> tuple[str, int]:
+    return obj["metadata"]["uid"], version_of(obj)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
 from perdure.apis.kind import Json, Key, Kind
+from perdure.kube.packing import Packed
 from perdure.redaction import blame
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ class Index:
 
 class Store:
     def __init__(self) -> None:
-        self.objects: dict[Key, Json] = {}
+        self.objects = Packed()
         self._indexes: dict[Index, dict[Hashable, dict[Key, None]]] = {}
 
     def add_index(self, index: Index) -> None:

@@ -62,7 +62,7 @@ class Audit:
 
     async def _compare(self, router: Router) -> bool:
         began = time.monotonic()
-        found = {standing.key: standing.gist async for standing in self._workflows.standings()}
+        found = {run.standing.key: run.standing.gist async for run in self._workflows.open() if run.standing}
         agreed = self._roster.replace(found, began)
         primary = self._binding.informers[self._binding.controller.kind]
         if primary.synced:

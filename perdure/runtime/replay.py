@@ -17,10 +17,11 @@ from temporalio.worker import Replayer
 from perdure.durable import sandbox
 from perdure.durable.converter import CONVERTER
 from perdure.durable.loop import ObjectWorkflow
+from perdure.durable.names import QUEUE_PREFIX
 from perdure.errors import UsageError
+from perdure.runtime.listing import ANY_QUEUE, list_open
 from perdure.text import clip
 
-_QUEUES = "perdure/"
 _TIMEOUT = timedelta(seconds=30)
 
 
@@ -67,9 +68,8 @@ async def replay(
 
 async def open_workflows(client: Client) -> AsyncIterator[Source]:
     """The current run of each, whatever its controller and cluster."""
-    query = f"ExecutionStatus = 'Running' AND TaskQueue STARTS_WITH '{_QUEUES}'"
     try:
-        async for run in client.list_workflows(query, rpc_timeout=_TIMEOUT):
+        async for run in list_open(client, ANY_QUEUE):
             try:
                 yield Source(run.id, await client.get_workflow_handle(run.id).fetch_history(rpc_timeout=_TIMEOUT))
             except RPCError as error:
@@ -102,7 +102,7 @@ def _read(file: Path) -> WorkflowHistory:
     if not (history.events and history.events[0].HasField("workflow_execution_started_event_attributes")):
         raise _not_a_history(file, "it does not begin with a workflow's start")
     started = history.events[0].workflow_execution_started_event_attributes
-    if not started.task_queue.name.startswith(_QUEUES):
+    if not started.task_queue.name.startswith(QUEUE_PREFIX):
         raise UsageError(
             f"{file} is not the history of a Perdure workflow: its task queue is {started.task_queue.name!r}"
         )

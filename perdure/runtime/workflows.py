@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator
 from datetime import timedelta
 
-from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus
+from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import SearchAttributePair, TypedSearchAttributes
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -16,14 +16,14 @@ from perdure.controller import Controller
 from perdure.durable import display, names
 from perdure.durable.messages import Standing, State, Wake
 from perdure.recent import Recent
+from perdure.runtime.listing import OPEN, Listed, list_open, standing_of
 from perdure.telemetry import metrics, traces
 
 log = logging.getLogger(__name__)
 
 _TIMEOUT = timedelta(seconds=10)
-_LIST_TIMEOUT = timedelta(seconds=60)
 _RUN_PAUSE = 1  # the least time that Temporal keeps between the starts of two runs
-_PLAIN_SECONDS = 60
+_UNSEARCHABLE_SECONDS = 60
 _COMPLAINT_SECONDS = 30
 
 
@@ -33,8 +33,8 @@ class Workflows:
         self.task_queue = names.task_queue(controller.name, cluster_id)
         self.searchable = False
         self._controller, self._cluster_id = controller, cluster_id
-        self._open = f"TaskQueue = '{self.task_queue}' AND ExecutionStatus = 'Running'"
-        self._plain_until = self._quiet_until = 0.0
+        self._ours = f"TaskQueue = '{self.task_queue}'"
+        self._unsearchable_until = self._quiet_until = 0.0
         self._woken: Recent[Key, float] = Recent(20_000)
 
     def id(self, key: Key) -> str:
@@ -60,12 +60,10 @@ class Workflows:
         return True
 
     async def count(self) -> int:
-        return (await self.client.count_workflows(self._open, rpc_timeout=_TIMEOUT)).count
+        return (await self.client.count_workflows(f"{self._ours} AND {OPEN}", rpc_timeout=_TIMEOUT)).count
 
-    async def standings(self) -> AsyncIterator[Standing]:
-        async for run in self.client.list_workflows(self._open, rpc_timeout=_LIST_TIMEOUT):
-            if standing := await _standing(run):
-                yield standing
+    def open(self) -> AsyncIterator[Listed]:
+        return list_open(self.client, self._ours)
 
     async def standing(self, key: Key) -> Standing | None:
         """None if the object has no open workflow. Unlike a list, this is never out of date."""
@@ -75,11 +73,11 @@ class Workflows:
             if error.status == RPCStatusCode.NOT_FOUND:
                 return None
             raise
-        return await _standing(run) if run.status == WorkflowExecutionStatus.RUNNING else None
+        return standing_of(run.raw_info) if run.status == WorkflowExecutionStatus.RUNNING else None
 
     async def signal(self, key: Key, wake: Wake, title: str) -> None:
         standing = Standing(key=key, since=time.time())
-        searchable = self.searchable and time.monotonic() > self._plain_until
+        searchable = self.searchable and time.monotonic() > self._unsearchable_until
         values = (self._controller.name, self._cluster_id, key.namespace, standing.phase)
         pairs = [SearchAttributePair(*pair) for pair in zip(names.SEARCH_ATTRIBUTES, values, strict=True) if pair[1]]
         try:
@@ -100,11 +98,11 @@ class Workflows:
             if not (searchable and error.status == RPCStatusCode.INVALID_ARGUMENT):
                 raise
             # The search attributes are not registered, or not yet known to every server.
-            self._plain_until = time.monotonic() + _PLAIN_SECONDS
+            self._unsearchable_until = time.monotonic() + _UNSEARCHABLE_SECONDS
             await self.signal(key, wake, title)
 
     async def _signal_if_open(self, key: Key, wake: Wake) -> bool:
-        """A plain signal costs both sides less, but does not end the pause after two quick continue-as-news."""
+        """Without a start, a signal costs both sides less, but does not end the pause after two quick new runs."""
         if self._woken.get(key, float("inf")) > time.monotonic() - _RUN_PAUSE:
             return False
         try:
@@ -114,10 +112,3 @@ class Workflows:
                 raise
             return False
         return True
-
-
-async def _standing(run: WorkflowExecution) -> Standing | None:
-    try:
-        return await run.memo_value(names.MEMO, type_hint=Standing)
-    except (KeyError, ValueError):  # somebody else has started a workflow on our task queue
-        return None

@@ -84,15 +84,15 @@ def test_one_unsettled_object_among_many_is_the_only_one_woken():
 
 def test_the_audit_starts_a_sweep_that_temporal_has_lost():
     class NothingOpen:
-        async def standings(self):
-            for standing in ():
-                yield standing
+        async def open(self):
+            for run in ():
+                yield run
 
     async def run():
         async with dispatching() as (binding, dispatcher, router, drained):
             put(binding, SERVICE, "orphan")
             audit = asyncio.create_task(Audit(binding, NothingOpen(), dispatcher.roster, 60).run(router))
-            await dispatcher.roster.listed.wait()
+            await asyncio.wait_for(dispatcher.roster.listed.wait(), 30)
             audit.cancel()
             return await drained()
 

@@ -131,7 +131,8 @@ def test_unrelated_pods_take_little_memory_and_wake_nothing():
         settle(binding, "cart", "10.7.0.1")
         for number in range(count):
             put(binding, POD, orjson.loads(arrived(number)))
-        used = size_of(vars(binding.informers[POD].store))
+        store = binding.informers[POD].store
+        used = size_of([vars(store), vars(store.objects)])
         wakes = binding.controller.watched[POD].wakes
         return used, [key for pod in binding.all(POD) for key in wakes(binding, pod)]
 

@@ -1,0 +1,47 @@
+"""Lists open workflows, with where each stands."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from datetime import timedelta
+from typing import NamedTuple
+
+from temporalio.api.workflow.v1 import WorkflowExecutionInfo
+from temporalio.api.workflowservice.v1 import ListWorkflowExecutionsRequest
+from temporalio.client import Client
+
+from perdure.durable import names
+from perdure.durable.messages import Standing
+
+ANY_QUEUE = f"TaskQueue STARTS_WITH '{names.QUEUE_PREFIX}'"
+OPEN = "ExecutionStatus = 'Running'"
+
+_PAGE = 1000
+_TIMEOUT = timedelta(seconds=60)  # a page can take a busy server over ten seconds
+
+
+class Listed(NamedTuple):
+    id: str
+    task_queue: str
+    workflow_type: str
+    standing: Standing | None
+
+
+async def list_open(client: Client, query: str) -> AsyncIterator[Listed]:
+    """The SDK's own list would decode much more of each."""
+    request = ListWorkflowExecutionsRequest(namespace=client.namespace, query=f"{query} AND {OPEN}", page_size=_PAGE)
+    while True:
+        page = await client.workflow_service.list_workflow_executions(request, retry=True, timeout=_TIMEOUT)
+        for run in page.executions:
+            yield Listed(run.execution.workflow_id, run.task_queue, run.type.name, standing_of(run))
+        if not page.next_page_token:
+            return
+        request.next_page_token = page.next_page_token
+
+
+def standing_of(run: WorkflowExecutionInfo) -> Standing | None:
+    """None for a workflow that somebody else has started on our task queue."""
+    try:
+        return Standing.model_validate_json(run.memo.fields[names.MEMO].data) if names.MEMO in run.memo.fields else None
+    except ValueError:
+        return None
