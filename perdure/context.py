@@ -99,14 +99,12 @@ class Context(Generic[R, S]):
         return await self._access.select(kind, namespace, labels or {}, live)
 
     def blank(self, kind: Kind) -> bool:
-        """Whether the last list of a watched kind found nothing, and its watch has shown nothing since."""
+        """Whether a watched kind was listed and found empty, as opposed to seen to become so on its watch."""
         return self._access.blank(kind)
 
     async def create(self, kind: Kind, manifest: Json) -> Json:
         """Creates an object that was read as absent, and returns it as stored."""
-        return await self._write(
-            Write("create", kind, None, {"apiVersion": kind.api_version, "kind": kind.name, **manifest})
-        )
+        return await self._write(_creation(kind, manifest))
 
     async def update(self, kind: Kind, current: Json, wanted: Json) -> Json:
         """Sets the fields in `wanted`, and returns the object as stored.
@@ -131,13 +129,15 @@ class Context(Generic[R, S]):
         """Creates an object, or updates it to `manifest`, and returns it as stored.
 
         One that is not `ours` is left alone, and the result is None. One for which `replace` is true, because an
-        immutable field differs, is deleted and made again. While one is terminating, the step waits.
+        immutable field differs, is deleted and made again, unless a dry run shows that `manifest` is invalid. While
+        one is terminating, the step waits.
         """
         key = Key.of(manifest)
         current = await self.get(kind, key.name, key.namespace)
         if current and not ours(current):
             return None
         if current and not terminating(current) and replace and replace(current):
+            await self._access.vet(_creation(kind, manifest))
             await self.delete(kind, current)
             current = await self.get(kind, key.name, key.namespace)
             if current and not ours(current):
@@ -246,3 +246,7 @@ class Context(Generic[R, S]):
             "count": 1,
         }
         return self._controller.events(self, event) if self._controller.events else event
+
+
+def _creation(kind: Kind, manifest: Json) -> Write:
+    return Write("create", kind, None, {"apiVersion": kind.api_version, "kind": kind.name, **manifest})

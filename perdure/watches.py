@@ -29,9 +29,6 @@ class View(Protocol[S_co]):
     def all(self, kind: Kind) -> list[Json]:
         """Every object of a kind. This scans, so it is for gauges and rare events."""
 
-    def blank(self, kind: Kind) -> bool:
-        """Whether the last list of a kind found nothing, and its watch has shown nothing since."""
-
 
 @dataclass(frozen=True)
 class Watch:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
-
 from perdure import Exactly, Index, Json, Key, annotations_of, dig, labels_of, terminating
 from perdure.apis.builtin import ENDPOINT_SLICE
 from perdure.apis.hybridnet import REMOTE_ENDPOINT_SLICE
@@ -71,25 +69,6 @@ def mirror_of(source: Json, service: Json, current: Json | None) -> Json:
         "ports": [_port(each) for each in spec.get("ports") or ()],
         "endpoints": [_endpoint(each) for each in spec.get("endpoints") or ()],
     }
-
-
-def replaces(mirror: Json, current: Json) -> bool:
-    """Whether `current` must make way, since `addressType` is immutable.
-
-    It stays if the new addresses do not fit their type. The server then refuses an update, and no traffic is cut.
-    """
-    kind = mirror["addressType"]
-    addresses = (address for each in mirror["endpoints"] for address in each.get("addresses", ()))
-    if kind == current["addressType"] or kind not in ("IPv4", "IPv6", "FQDN"):
-        return False
-    return kind == "FQDN" or all(_family(address) == kind for address in addresses)
-
-
-def _family(address: str) -> str | None:
-    try:
-        return f"IPv{ipaddress.ip_address(address).version}"
-    except ValueError:
-        return None
 
 
 def _port(port: Json) -> Json:

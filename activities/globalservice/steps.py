@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from activities.globalservice.rules import MIRRORS, SOURCES, is_global, is_ours, mirror_of, replaces, served_by
+from activities.globalservice.rules import MIRRORS, SOURCES, is_global, is_ours, mirror_of, served_by
 from perdure import ApiError, Context, Json, Refused, Waiting, step, terminating
 from perdure.apis.builtin import ENDPOINT_SLICE
 from perdure.apis.hybridnet import REMOTE_ENDPOINT_SLICE
@@ -43,7 +43,7 @@ async def _mirror(ctx: Context, source: Json) -> None:
             ENDPOINT_SLICE,
             wanted,
             ours=lambda found: is_ours(found) or terminating(found),  # a local slice that is going is no conflict
-            replace=partial(replaces, wanted),
+            replace=lambda found: found["addressType"] != wanted["addressType"],  # which is immutable
         )
     except ApiError as error:
         if not error.invalid:

@@ -8,16 +8,14 @@ from perdure.apis.kind import Json, Key, Kind
 from perdure.engine.differences import LAST_APPLIED
 from perdure.engine.overlay import Overlay
 from perdure.kube.client import APPLY, MERGE, Client, path
-from perdure.kube.objects import annotations_of
+from perdure.kube.objects import BOOKKEEPING, annotations_of
 from perdure.kube.patches import patched
-
-# What `kubectl get -o yaml` leaves in a manifest, and the server would refuse or hold against it.
-_EXPORTED = dict.fromkeys(("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"))
 
 
 async def applied(overlay: Overlay, client: Client, kind: Kind, manifest: Json) -> Json:
     """With the server's defaults, and merged with the object that is there."""
-    key, manifest = Key.of(manifest), patched(manifest, {"metadata": _EXPORTED, "status": None})
+    # `kubectl get -o yaml` leaves these in a manifest, and the server would refuse them or hold them against it.
+    key, manifest = Key.of(manifest), patched(manifest, {"metadata": BOOKKEEPING, "status": None})
     live = await client.get(kind, key)
     if live is None:
         return await overlay.create(client, kind, manifest, strict=True)
@@ -35,7 +33,7 @@ def _last_applied(live: Json) -> Json | None:
         last = orjson.loads(annotations_of(live).get(LAST_APPLIED, ""))
     except orjson.JSONDecodeError:
         return None
-    return patched(last, {"metadata": _EXPORTED, "status": None}) if isinstance(last, dict) else None
+    return patched(last, {"metadata": BOOKKEEPING, "status": None}) if isinstance(last, dict) else None
 
 
 def _with_removals(manifest: Json, last: Json, keep: tuple[str, ...] = ("labels", "annotations")) -> Json:

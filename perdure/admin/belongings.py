@@ -58,6 +58,9 @@ class _Surveying(Previewing):
         self.seen.setdefault(write.kind, {})[write.key] = Seen(stored, math.inf)
         return stored or write.current or {}
 
+    async def vet(self, write: Write) -> None:
+        pass
+
     async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any:
         raise Waiting("outside systems are not asked")
 
@@ -75,9 +78,7 @@ async def belongings(binding: Binding, obj: Json) -> dict[tuple[Kind, Key], Stat
     found |= {place: "unwanted" if deleting else "present" for place, was in going.owned.items() if was == "unwanted"}
     for kind, watch in controller.watched.items():
         for child in binding.all(kind) if watch.writes else ():
-            if any(
-                each.get("uid") == obj["metadata"]["uid"] for each in child["metadata"].get("ownerReferences") or ()
-            ):
+            if obj["metadata"]["uid"] in (each.get("uid") for each in child["metadata"].get("ownerReferences") or ()):
                 found[kind, Key.of(child)] = "present"
     found |= keeping.owned
     found.pop((controller.kind, Key.of(obj)), None)

@@ -97,9 +97,8 @@ async def _from_cluster(fleet: Fleet, facts: Facts) -> None:
         facts.notes += [f"some objects that it owns may not be shown: {error}" for error in errors[:1]]
         if not errors:
             with contextlib.suppress(Exception):  # its workflow reports that
-                facts.concerned = target.key in binding.informers[target.kind].store.objects and binding.needs_workflow(
-                    binding.informers[target.kind].store.objects[target.key]
-                )
+                cached = binding.get(target.kind, target.key.name, target.key.namespace)
+                facts.concerned = cached is not None and binding.needs_workflow(cached)
         if facts.concerned is not False:
             facts.owned = await belongings(binding, facts.obj)
 

@@ -125,8 +125,4 @@ async def list_once(informers: Iterable[Informer], seconds: float | None = None)
 
 def blind_spots(binding: Binding) -> list[ApiError]:
     """Why some of what the controller needs is not in its cache."""
-    return [
-        informer.error
-        for kind, informer in binding.informers.items()
-        if informer.error and not (informer.missing and binding.controller.watched[kind].optional)
-    ]
+    return [informer.error for informer in binding.needed().values() if informer.error]

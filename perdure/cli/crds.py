@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Annotated
 
 import typer
-import yaml
 
+from perdure import yaml_text
 from perdure.apis.builtin import CRD
 from perdure.apis.kind import LOCAL, Json, Key, Kind
 from perdure.cli.options import Given, command
@@ -20,11 +20,6 @@ from perdure.kube.objects import dig, terminating
 from perdure.settings import ClusterSettings
 
 _ESTABLISHED_SECONDS = 30
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
 
 
 @command(ClusterSettings, controllers="names")
@@ -43,7 +38,7 @@ def crds(
     else:
         for kind, crd in found.items():
             where = "" if kind.cluster == LOCAL else f"# For the {kind.cluster} cluster.\n"
-            print(f"---\n{where}{yaml.dump(crd, Dumper=_Dumper, sort_keys=False, width=120)}", end="")
+            print(f"---\n{where}{yaml_text.dump(crd, sort_keys=False, width=120)}", end="")
 
 
 async def _install(settings: ClusterSettings, found: Mapping[Kind, Json]) -> None:

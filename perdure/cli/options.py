@@ -50,6 +50,10 @@ class Given:
         """The chosen controllers, or else all that are installed."""
         return self.chosen or loader.load(loader.installed())
 
+    def require_chosen(self) -> None:
+        if not self.chosen:
+            raise UsageError(f"give --controllers, with any of {', '.join(loader.installed())}, or module:name")
+
     def settings(self, model: type[S], owner: str = "") -> S:
         values: dict[str, Any] = {name: value for name, value in self._values.items() if name in model.model_fields}
         try:

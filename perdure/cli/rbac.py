@@ -11,12 +11,12 @@ from pydantic import Field, create_model
 
 from perdure.admin import roles
 from perdure.apis.kind import LOCAL, Key
+from perdure.apis.names import is_namespace_name
 from perdure.cli.common import Format, emit, note
 from perdure.cli.options import Given, command, flag, variable
 from perdure.controller import Controller
 from perdure.engine.permissions import rules
 from perdure.errors import Unconfigured, UsageError
-from perdure.runtime import loader
 from perdure.settings import Settings
 
 _DEFAULT = "perdure"
@@ -46,8 +46,7 @@ def rbac(
     ] = "",
 ) -> None:
     """Print a ServiceAccount with the least access that the controllers need. It contacts no server."""
-    if not given.chosen:
-        raise UsageError(f"give --controllers, with any of {', '.join(loader.installed())}, or module:name")
+    given.require_chosen()
     others = sorted({each for controller in given.chosen for each in controller.clusters})
     if cluster not in (LOCAL, *others):
         raise UsageError(f"--cluster: these controllers use no {cluster!r}: choose from {', '.join([LOCAL, *others])}")
@@ -97,5 +96,5 @@ def _check(name: str, namespaces: Sequence[str]) -> None:
     if len(name) > 253 or not re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", name):
         raise UsageError(f"--name: {name!r} cannot name a ServiceAccount: use lower-case letters, digits and hyphens")
     for namespace in namespaces:
-        if not re.fullmatch(_LABEL, namespace):
+        if not is_namespace_name(namespace):
             raise UsageError(f"{namespace!r} cannot name a namespace: use lower-case letters, digits and hyphens")

@@ -12,8 +12,6 @@ from collections.abc import Awaitable
 from typing import NoReturn
 
 from perdure.cli.options import Given, command
-from perdure.errors import UsageError
-from perdure.runtime import loader
 from perdure.settings import ClusterSettings, RunSettings, TemporalSettings
 from perdure.telemetry import logs
 
@@ -25,8 +23,7 @@ def run(given: Given) -> None:
     """Run controllers: their watchers, and their Temporal workers."""
     from perdure.runtime.operator import Operator
 
-    if not given.chosen:
-        raise UsageError(f"give --controllers, with any of {', '.join(loader.installed())}, or module:name")
+    given.require_chosen()
     settings = given.settings(RunSettings)
     logs.start(settings.log_format, settings.log_level)
     controllers, cluster = given.configured(), given.settings(ClusterSettings)

@@ -48,22 +48,21 @@ async def queued(
     unwanted: Callable[[], bool],
     grace: float = 0,
     long: bool = False,
-    max_delay: float = 10,
+    delays: tuple[float, float] = (1, 10),
     summary: str | None = None,
 ) -> R:
     """Runs a step until it ends, or until `grace` seconds after it has become `unwanted`.
 
     A cancelled attempt is waited for, since its writes could otherwise land after those of the next pass.
     """
+    shortest, longest = (timedelta(seconds=each) for each in delays)
     handle = workflow.start_activity(
         step,
         task,
         result_type=result,
         start_to_close_timeout=_NO_LIMIT if long else _LIMIT,
         heartbeat_timeout=timedelta(seconds=HEARTBEAT_SECONDS),
-        retry_policy=RetryPolicy(
-            initial_interval=timedelta(seconds=min(1, max_delay)), maximum_interval=timedelta(seconds=max_delay)
-        ),
+        retry_policy=RetryPolicy(initial_interval=shortest, maximum_interval=longest),
         cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         summary=summary,
     )

@@ -19,6 +19,9 @@ Phase = Literal["Reconciling", "Ready", "Waiting", "Retrying", "Stalled", "Suspe
 Versions = dict[str, int]
 """For each watch, the resource version that a pass must not read older than."""
 
+MOST_CHANGES = 20
+"""Of a pass, so many are kept."""
+
 _PHASES: dict[str, Phase] = {
     "failed": "Retrying",
     "refused": "Stalled",

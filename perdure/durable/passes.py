@@ -10,6 +10,7 @@ from temporalio import workflow
 
 from perdure.durable import calls, display
 from perdure.durable.messages import (
+    MOST_CHANGES,
     PassRecord,
     Plan,
     PlannedStage,
@@ -25,7 +26,6 @@ from perdure.durable.names import CHECK, PLAN, REPORT
 from perdure.report import Problem
 
 _GRACE = 2  # a call that is about to succeed is not worth cancelling
-_MOST_CHANGES = 20
 
 
 class Pass:
@@ -76,7 +76,7 @@ class Pass:
         record.ended = workflow.time()
 
     async def retry(self) -> None:
-        """Returns when it is worth planning again: a failed step has got further, or the workflow was woken."""
+        """Returns when it is worth planning again: a failed step has got further, a time has come, or a wake."""
         state, ended = self._state, list[Result]()
         long = {step for stage in self.plan.stages for step in stage.long}
         delay = min(2.0 ** min(state.backoffs, 20), self.plan.max_retry_delay)
@@ -91,10 +91,8 @@ class Pass:
                 state.backoffs += 1
                 return ended.append(Result())
             task = self._task(failure.step, failure=failure.message)
-            cause = display.label(failure.message)
-            result = await calls.queued(
-                failure.step, task, Result, unwanted=over, max_delay=self.plan.max_retry_delay, summary=cause
-            )
+            cause, delays = display.label(failure.message), (delay, self.plan.max_retry_delay)
+            result = await calls.queued(failure.step, task, Result, unwanted=over, delays=delays, summary=cause)
             self._learn(result)
             if any(problem.outcome == "failed" for problem in result.problems):
                 # It fails in a new way, which the status must show, but not at the price of a hot loop.
@@ -106,7 +104,16 @@ class Pass:
             await calls.until(over, at - workflow.time(), "Wait")
             ended.append(Result())
 
+        async def check(at: float, interval: float) -> None:
+            """A step that keeps failing must not end the checks of the others. Its back-off goes on afterwards."""
+            await calls.until(over, at - workflow.time(), "Next check")
+            if not over():
+                state.backoffs = max(state.backoffs, int(interval).bit_length())
+            ended.append(Result())
+
         waits = [resume(state.resume_at)] if state.resume_at else []
+        if state.check_at and self.plan.check_every:
+            waits.append(check(state.check_at, self.plan.check_every))
         await asyncio.gather(*map(again, self.failures), *waits)
 
     async def _step(self, step: str, stage: PlannedStage) -> Result:
@@ -154,7 +161,7 @@ class Pass:
         state = self._state
         kept = {watch: version for watch, version in state.versions.items() if watch not in result.unreachable}
         state.versions = newest(kept, result.versions)
-        self.record.changes = (self.record.changes + result.changes)[:_MOST_CHANGES]
+        self.record.changes = (self.record.changes + result.changes)[:MOST_CHANGES]
 
     def _woken(self) -> bool:
         return self._state.pending is not None

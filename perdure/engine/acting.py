@@ -99,10 +99,6 @@ class Acting(Reading):
         if told or (self.active() and await recorder.record(self.kind.cluster, subject, notice)):
             self.said.add(said)
 
-    async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any:
-        with traces.call(name):
-            return await threads.run(call)
-
     async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str) -> None:
         if self._attempt.long and not self._announced:
             await self._announce()

@@ -13,7 +13,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from perdure.apis.kind import Key
 from perdure.durable.calls import STEP_SECONDS
-from perdure.durable.messages import Plan, Result, Subject, Task, newest
+from perdure.durable.messages import MOST_CHANGES, Plan, Result, Subject, Task, newest
 from perdure.durable.names import CHECK, PLAN, REPORT
 from perdure.engine import planning, running
 from perdure.engine.acting import Acting, Overtaken
@@ -26,9 +26,6 @@ from perdure.steps import StepFunction
 from perdure.telemetry import logs, metrics, traces
 
 log = logging.getLogger(__name__)
-
-_RESTARTS = 10
-_MOST_CHANGES = 20
 
 
 class Activities:
@@ -58,7 +55,7 @@ class Activities:
             except (Lapsed, asyncio.CancelledError):
                 result.stale = True
             self._touch(task)
-            result.changes, result.versions = acting.changes[:_MOST_CHANGES], acting.written
+            result.changes, result.versions = acting.changes[:MOST_CHANGES], acting.written
             result.unreachable = sorted(acting.unreachable)
             result.progress = attempt.progress if long else None
         if not result.changes:
@@ -133,7 +130,7 @@ class Activities:
     ) -> running.Ending | None:
         """None if the plan no longer holds."""
         trouble = ""
-        for _ in range(_RESTARTS):
+        for _ in range(running.RESTARTS):
             subject, obj = await running.look(acting)
             if obj is None or subject != planned:
                 return None
@@ -152,8 +149,7 @@ class Activities:
         if (problem := ending.problem) is None:
             return
         result.problems.append(problem)
-        if ending.after is not None:
-            result.after = ending.after if result.after is None else min(ending.after, result.after)
+        result.after = running.sooner(result.after, ending.after)
         if problem.outcome == "waiting":
             log.info("waiting: %s", problem.message)
             return

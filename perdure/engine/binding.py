@@ -57,6 +57,11 @@ class Binding:
     def blank(self, kind: Kind) -> bool:
         return self._informer(kind).blank
 
+    def needed(self) -> dict[Kind, Informer]:
+        """The watches, without those of optional kinds that are not served."""
+        watched = self.controller.watched
+        return {kind: each for kind, each in self.informers.items() if not (each.missing and watched[kind].optional)}
+
     def kind_of(self, key: Key) -> Kind | None:
         """None for a sweep of a kind that this release no longer watches."""
         if not key.kind:

@@ -7,19 +7,16 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
+from perdure import yaml_text
 from perdure.apis.builtin import SECRET, SERVICE
 from perdure.apis.kind import LOCAL, Json, Key, Kind
 from perdure.engine.previewing import Author, Change, Effect, Preview
-from perdure.kube.objects import dig
+from perdure.kube.objects import BOOKKEEPING, dig
 from perdure.kube.patches import difference, fields, patched
 from perdure.redaction import MASK, redact
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 UNKNOWN = "(chosen by the server)"
-
-_BOOKKEEPING = dict.fromkeys(("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"))
 
 
 @dataclass(frozen=True)
@@ -70,7 +67,7 @@ def _bare(obj: Json | None) -> Json | None:
     if obj is None:
         return None
     # It repeats the whole object, a Secret's values included.
-    obj = patched(obj, {"metadata": {**_BOOKKEEPING, "annotations": {LAST_APPLIED: None}}})
+    obj = patched(obj, {"metadata": {**BOOKKEEPING, "annotations": {LAST_APPLIED: None}}})
     return {**obj, "metadata": {name: value for name, value in obj["metadata"].items() if value}}
 
 
@@ -107,17 +104,5 @@ def _safe(value: Any, invented: Set[str]) -> Any:
     return value
 
 
-class Dumper(yaml.SafeDumper):
-    """Writes a text of several lines as a block, so that a diff shows the line that differs."""
-
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-
-Dumper.add_representer(
-    str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
-)
-
-
 def _yaml(obj: Json | None) -> list[str]:
-    return yaml.dump(obj, Dumper=Dumper, width=1000, allow_unicode=True).split("\n")[:-1] if obj else []
+    return yaml_text.dump(obj, width=1000, allow_unicode=True).split("\n")[:-1] if obj else []

@@ -44,9 +44,11 @@ class Recorder:
         uid, event = subject["metadata"]["uid"], notice.build()
         if event is None or self._throttle.take((uid, notice.reason)):
             return True
+        # As in client-go, the message does not tell apart Events that name an action.
+        series = uid, notice.reason, event.get("action") or notice.message
         try:
             async with asyncio.timeout(_PATIENCE):
-                await self._store(cluster, (uid, notice.reason, notice.message), event)
+                await self._store(cluster, series, event)
         except (ApiError, TimeoutError) as error:
             if not (isinstance(error, ApiError) and error.namespace_terminating):
                 log.warning("the Event %s was not recorded: %s", notice.reason, str(error) or "no answer came in time")
@@ -59,7 +61,8 @@ class Recorder:
         if cluster == LOCAL and series in self._stored:
             key, count = self._stored[series]
             try:
-                await client.patch(kind, key, {"count": count + 1, "lastTimestamp": event.get("lastTimestamp")})
+                latest = {field: event.get(field) for field in ("message", "lastTimestamp")}
+                await client.patch(kind, key, {"count": count + 1, **latest})
                 self._stored[series] = key, count + 1
                 return
             except NotFound:

@@ -8,12 +8,10 @@ from collections.abc import Iterator
 from perdure.access import Write
 from perdure.apis.builtin import NAMESPACE, SERVICE
 from perdure.apis.kind import Json, Key, Kind
-from perdure.kube.client import FIELD_MANAGER, MERGE, Client, path
+from perdure.kube.client import DRY_RUN, MERGE, Client, path
 from perdure.kube.errors import ApiError, KindMissing, NotFound
 from perdure.kube.objects import dig, held, timestamp
 from perdure.kube.patches import patched, plain
-
-DRY_RUN = {"dryRun": "All", "fieldManager": FIELD_MANAGER}
 
 Place = tuple[Client, str, Key]
 """Where an object lives, whichever version and name of the cluster a controller knows it by."""

@@ -74,8 +74,7 @@ async def _has_work(access: Checking, obj: Json, step: str, run: StepFunction, o
         return True
     if ending.problem:
         outlook.problems.append(ending.problem)
-    if ending.after is not None:
-        outlook.after = ending.after if outlook.after is None else min(ending.after, outlook.after)
+    outlook.after = running.sooner(outlook.after, ending.after)
     return False
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from perdure.access import Notice, Write
 from perdure.apis.kind import Json, Key, Kind
 from perdure.durable.names import REPORT
-from perdure.engine import planning, running, threads
+from perdure.engine import planning, running
 from perdure.engine.acting import Overtaken
 from perdure.engine.binding import Binding
 from perdure.engine.overlay import Overlay, Place
@@ -26,7 +26,6 @@ from perdure.report import Problem
 from perdure.steps import StepFunction
 
 _STEP_SECONDS = 30
-_RESTARTS = 10
 _UNSEEN = "what follows depends on a change outside Kubernetes, so it cannot be previewed"
 
 
@@ -112,7 +111,7 @@ class Previewing(Reading):
         failure = Failed(f"it took longer than {_STEP_SECONDS} s")
         try:
             async with asyncio.timeout(_STEP_SECONDS):
-                for _ in range(_RESTARTS):
+                for _ in range(running.RESTARTS):
                     _, obj = await running.look(self)
                     try:
                         return await running.call(self, obj, name, run) if obj else running.Ending()
@@ -172,9 +171,6 @@ class Previewing(Reading):
     async def record(self, subject: Json, notice: Notice) -> None:
         pass
 
-    async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any:
-        return await threads.run(call)
-
     async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str) -> None:
         effect = Effect(self._by, redact(description))
         self._preview.changes[effect], self._withheld = effect, True
@@ -220,5 +216,4 @@ class Previewing(Reading):
             self._remarks.append(remark)
 
     def _due(self, seconds: float | None) -> None:
-        if seconds is not None:
-            self.after = seconds if self.after is None else min(seconds, self.after)
+        self.after = running.sooner(self.after, seconds)

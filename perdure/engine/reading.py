@@ -11,14 +11,17 @@ from perdure.access import Notice, Write
 from perdure.apis.builtin import SECRET
 from perdure.apis.kind import LOCAL, Json, Key, Kind
 from perdure.durable.messages import Versions
+from perdure.engine import threads
 from perdure.engine.binding import Binding, watch_name
 from perdure.engine.events import Said
 from perdure.errors import Waiting
 from perdure.kube.errors import ApiError, KindMissing
 from perdure.kube.informer import Informer
 from perdure.kube.objects import has_labels, selector, version_of
+from perdure.kube.patches import plain
 from perdure.kube.store import Index
 from perdure.redaction import conceal_secret
+from perdure.telemetry import traces
 
 _FIRST_LIST_SECONDS = 10
 
@@ -142,6 +145,20 @@ class Reading(ABC):
             raise ApiError(f"list {informer.selection.kind.resource}", 0, "the first list has not ended") from None
         await informer.reach(version)
 
+    async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any:
+        with traces.call(name):
+            return await threads.run(call)
+
+    async def vet(self, write: Write) -> None:
+        """Raises if the server would find a creation invalid. Other refusals may be due to the object in its way."""
+        concealed(write.kind, write.wanted)
+        try:
+            await self.binding.clients[write.kind.cluster].create(write.kind, plain(write.wanted), dry_run=True)
+        except ApiError as error:
+            unanswered = error.status in (0, 429) or error.status >= 500
+            if unanswered or (error.status == 422 and "already allocated" not in error.message):
+                raise
+
     def active(self) -> bool:
         return True
 
@@ -162,9 +179,6 @@ class Reading(ABC):
 
     @abstractmethod
     async def record(self, subject: Json, notice: Notice) -> None: ...
-
-    @abstractmethod
-    async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any: ...
 
     @abstractmethod
     async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str) -> None: ...

@@ -7,12 +7,10 @@ from typing import Any
 
 from perdure.access import Notice, Write
 from perdure.apis.kind import LOCAL, Json, Key, Kind
-from perdure.engine import threads
 from perdure.engine.reading import Reading
 from perdure.errors import Interruption
 from perdure.kube.errors import ApiError
 from perdure.kube.informer import Informer
-from perdure.telemetry import traces
 
 
 class Work(Interruption):
@@ -44,9 +42,8 @@ class Checking(Reading):
         elif notice.build() is not None:
             raise Work
 
-    async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any:
-        with traces.call(name):
-            return await threads.run(call)
+    async def vet(self, write: Write) -> None:
+        raise Work(write)
 
     async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str) -> None:
         raise Work

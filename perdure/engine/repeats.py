@@ -14,11 +14,11 @@ from perdure.access import Write
 from perdure.apis.kind import Json
 from perdure.errors import Waiting
 from perdure.kube.client import FIELD_MANAGER
-from perdure.kube.objects import dig
+from perdure.kube.objects import TIME_PATTERN, dig
 from perdure.kube.patches import fields, overwritten
 from perdure.recent import Recent
 
-_TIME = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+Z")
+_TIME = re.compile(TIME_PATTERN.encode())
 _ROUNDS = 8  # more than a person would undo by hand
 _TRUCE = 60
 _FIRST_PAUSE, _LONGEST_PAUSE = 5, 300

@@ -19,6 +19,9 @@ from perdure.report import Problem, Report
 from perdure.steps import StepFunction
 from perdure.text import clip
 
+RESTARTS = 10
+"""How often in a row a step starts again because what it read has changed."""
+
 _LONGEST_MESSAGE = 1000
 _SHORTEST_WAIT, _LONGEST_WAIT = 1, 365 * 86400
 
@@ -30,6 +33,10 @@ class Ending:
     problem: Problem | None = None
     after: float | None = None
     error: Exception | None = None
+
+
+def sooner(*delays: float | None) -> float | None:
+    return min((each for each in delays if each is not None), default=None)
 
 
 async def look(access: Reading) -> tuple[Subject, Json | None]:

@@ -20,6 +20,7 @@ from perdure.kube.errors import ApiError, KindMissing, NotFound, Untrusted
 from perdure.telemetry import traces
 
 FIELD_MANAGER = "perdure"
+DRY_RUN = {"dryRun": "All", "fieldManager": FIELD_MANAGER}
 MERGE = "application/merge-patch+json"
 APPLY = "application/apply-patch+yaml"
 
@@ -74,15 +75,9 @@ class Client:
     async def list(self, kind: Kind, namespace: str = "", query: Query | None = None) -> list[Json]:
         return [item async for page in self.pages(kind, namespace, query) for item in page["items"]]
 
-    async def create(self, kind: Kind, obj: Json) -> Json:
-        key = Key.of(obj)
-        return await self.request(
-            "POST",
-            path(kind, Key(key.namespace, "")),
-            f"create {kind.name} {key}",
-            obj,
-            {"fieldManager": FIELD_MANAGER},
-        )
+    async def create(self, kind: Kind, obj: Json, *, dry_run: bool = False) -> Json:
+        key, query = Key.of(obj), DRY_RUN if dry_run else {"fieldManager": FIELD_MANAGER}
+        return await self.request("POST", path(kind, Key(key.namespace, "")), f"create {kind.name} {key}", obj, query)
 
     async def patch(self, kind: Kind, key: Key, patch: Json, subresource: str = "") -> Json:
         target = path(kind, key) + (f"/{subresource}" if subresource else "")
@@ -108,17 +103,11 @@ class Client:
         with _transport_errors(request):
             async with await self._send(self._streams, "GET", target, request, None, query, "", timeout) as reply:
                 yield None
-                # Lines are split here because one can be several megabytes long.
-                partial: list[bytes] = []
-                async for chunk in reply.content.iter_any():
-                    *lines, rest = chunk.split(b"\n")
-                    for line in lines:
-                        event = orjson.loads(b"".join((*partial, line)))
-                        partial.clear()
-                        if event["type"] == "ERROR":
-                            raise _error(request, event["object"].get("code", 500), event["object"])
-                        yield event
-                    partial.append(rest)
+                async for line in lines_of(reply):
+                    event = orjson.loads(line)
+                    if event["type"] == "ERROR":
+                        raise _error(request, event["object"].get("code", 500), event["object"])
+                    yield event
 
     async def request(
         self,
@@ -183,6 +172,17 @@ def path(kind: Kind, key: Key) -> str:
     root = f"/apis/{kind.api_version}" if kind.group else f"/api/{kind.api_version}"
     scope = f"/namespaces/{quote(key.namespace, safe='')}" if kind.namespaced and key.namespace else ""
     return f"{root}{scope}/{kind.plural}" + (f"/{quote(key.name, safe='')}" if key.name else "")
+
+
+async def lines_of(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    """aiohttp's own reader refuses lines of several megabytes."""
+    partial: list[bytes] = []
+    async for chunk in reply.content.iter_any():
+        *lines, rest = chunk.split(b"\n")
+        for line in lines:
+            yield b"".join((*partial, line, b"\n"))
+            partial.clear()
+        partial.append(rest)
 
 
 def _session(limit: int) -> aiohttp.ClientSession:

@@ -9,6 +9,9 @@ from typing import Any
 from perdure.apis.kind import Json
 
 SUSPEND = "perdure.io/suspend"
+TIME_PATTERN = r"\d{4}-\d\d-\d\dT[\d:.]+Z"
+BOOKKEEPING = dict.fromkeys(("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"))
+"""As a patch of the metadata, it removes what the server keeps for itself."""
 
 
 def dig(obj: Json | None, *path: str) -> Any:

@@ -15,6 +15,7 @@ from perdure.engine.binding import Binding, watch_name
 from perdure.engine.clusters import Clusters
 from perdure.engine.differences import differences
 from perdure.engine.previewing import Preview, Previewing
+from perdure.kube.objects import TIME_PATTERN
 from perdure.runtime import waiting
 from perdure.runtime.health import Health
 from perdure.runtime.queue import Entry, Queue
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _AT_ONCE = 4
 _PAUSE = 1  # between two previews of one object
-_TIMES = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z|\b\d{10}\b")
+_TIMES = re.compile(rf"{TIME_PATTERN}|\b\d{{10}}\b")
 
 
 async def dry_run(controllers: Mapping[Controller, Settings], cluster: ClusterSettings, settings: RunSettings) -> None:

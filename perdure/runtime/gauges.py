@@ -21,9 +21,8 @@ def register(bindings: Sequence[Binding], watchers: Sequence[Watcher], temporal_
 
     def each_watch(value: Callable[[Informer], float]) -> Series:
         for binding in bindings:
-            for kind, informer in binding.informers.items():
-                if not (informer.missing and binding.controller.watched[kind].optional):
-                    yield value(informer), {"controller": binding.controller.name, "watch": watch_name(kind)}
+            for kind, informer in binding.needed().items():
+                yield value(informer), {"controller": binding.controller.name, "watch": watch_name(kind)}
 
     def each_watcher(value: Callable[[Watcher], float]) -> Series:
         return [(value(watcher), {"controller": watcher.binding.controller.name}) for watcher in watchers]

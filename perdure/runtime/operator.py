@@ -143,9 +143,8 @@ class Operator:
 
     def _broken_watches(self, *, local: bool) -> Iterator[str]:
         for binding in self._bindings:
-            for kind, informer in binding.informers.items():
-                spared = informer.missing and binding.controller.watched[kind].optional
-                if informer.error and not spared and (kind.cluster == LOCAL) == local:
+            for kind, informer in binding.needed().items():
+                if informer.error and (kind.cluster == LOCAL) == local:
                     yield f"{binding.controller.name} {informer.error}"
 
     def _each(self, role: str, run: Callable[[Watcher], Awaitable[object]]) -> _Parts:

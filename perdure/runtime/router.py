@@ -92,10 +92,7 @@ class Router:
         if old is None or new is None:
             return Entry(wake.model_copy(update={"urgent": True, "interrupt": new is None}))
         before, after = old["metadata"], new["metadata"]
-        interrupt = before["uid"] != after["uid"] or (terminating(old), suspended(old)) != (
-            terminating(new),
-            suspended(new),
-        )
+        interrupt = before["uid"] != after["uid"] or any(each(old) != each(new) for each in (terminating, suspended))
         asked = annotations_of(old).get(RECONCILE) != annotations_of(new).get(RECONCILE)
         if interrupt or asked or before.get("generation") != after.get("generation"):
             return Entry(wake.model_copy(update={"urgent": True, "interrupt": interrupt}))

@@ -12,7 +12,7 @@ from perdure import crds
 from perdure.apis.builtin import NAMESPACE, SECRET
 from perdure.apis.kind import LOCAL, Json, Key, Kind
 from perdure.controller import Controller
-from perdure.kube.objects import dig
+from perdure.kube.objects import TIME_PATTERN, dig
 from perdure.ownership import title
 from perdure.runtime import loader
 from perdure.testing import workloads
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _NAME = "NAME"
 _VOLATILE = {"resourceVersion", "generation", "observedGeneration", "managedFields", "lastTransitionTime"}
 _ALLOCATED = {"clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort", "deprecated.daemonset.template.generation"}
-_UID_OR_TIME = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{4}-\d\d-\d\dT[\d:.]+Z")
+_UID_OR_TIME = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|" + TIME_PATTERN)
 
 
 def install_crds(cluster: Cluster, controllers: str) -> list[Controller]:

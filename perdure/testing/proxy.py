@@ -8,7 +8,7 @@ import json
 import ssl
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
@@ -18,6 +18,7 @@ from aiohttp import web
 from yarl import URL
 
 from perdure.apis.kind import Json
+from perdure.kube.client import lines_of
 from perdure.lab import Cluster
 from perdure.lab.network import HOST
 from perdure.testing.calls import Call, Rule, Where, matches
@@ -243,7 +244,7 @@ class Proxy:
     async def _receive(self, watch: _Watch, reply: aiohttp.ClientResponse) -> None:
         end: bytes | None = None
         with contextlib.suppress(aiohttp.ClientError):
-            async for line in _lines(reply):
+            async for line in lines_of(reply):
                 if self.on_event:
                     self.on_event(watch.call, line)
                 watch.receive(line)
@@ -303,17 +304,6 @@ async def _obstruct(rule: Rule, call: Call) -> None:
         await rule.ended.wait()
     if rule.dropped or rule.action.startswith("drop"):
         raise _HangUp
-
-
-async def _lines(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-    """aiohttp's own line reader refuses lines of several megabytes."""
-    partial: list[bytes] = []
-    async for chunk in reply.content.iter_any():
-        *lines, rest = chunk.split(b"\n")
-        for line in lines:
-            yield b"".join((*partial, line, b"\n"))
-            partial.clear()
-        partial.append(rest)
 
 
 def _end_to_end(headers: Mapping[str, str]) -> dict[str, str]:

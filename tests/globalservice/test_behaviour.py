@@ -53,9 +53,20 @@ def test_a_refused_source_keeps_its_mirror_and_holds_up_no_other(cluster, name):
     eventually(lambda: mirrored(cluster, name) == {"a": ["10.1.0.1"], "b": ["10.1.0.7"], "c": ["10.1.0.3"]})
 
 
-def test_a_refused_change_of_address_type_keeps_the_mirror(cluster, name):
-    cluster.apply(source(name, "a", ["fd00::oops"]))
-    assert "fd00::oops" in warning(cluster, name, "EndpointSliceRejected")["message"]
+@pytest.mark.parametrize(
+    ("kind", "address", "port", "blamed"),
+    [
+        ("IPv6", "fd00::oops", "http", "fd00::oops"),
+        ("IPv6", "::1", "http", "loopback"),
+        ("FQDN", "not a name", "http", "not a name"),
+        ("IPv6", "fd00::1", "Not_A_Name", "Not_A_Name"),
+    ],
+)
+def test_a_refused_change_of_address_type_keeps_the_mirror(cluster, name, kind, address, port, blamed):
+    changed = source(name, "a", [address])
+    changed["spec"] |= {"addressType": kind, "ports": [{"name": port, "port": 80}]}
+    cluster.apply(changed)
+    assert blamed in warning(cluster, name, "EndpointSliceRejected")["message"]
     assert mirrored(cluster, name)["a"] == ["10.1.0.1"]
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from activities.globalservice.rules import MANAGED_BY, MANAGER, ZONE, is_global, mirror_of, replaces, served_by
+from activities.globalservice.rules import MANAGED_BY, MANAGER, ZONE, is_global, mirror_of, served_by
 from perdure import Key
 from perdure.kube.patches import difference, patched, plain
 from tests.globalservice.scenario import service, source
@@ -43,23 +43,6 @@ def test_another_controller_is_replaced_and_other_owners_stay():
     current = {"metadata": {"ownerReferences": [{"uid": "old", "controller": True}, {"uid": "friend"}]}}
     owners = mirror_of(source("shop", "a", ["10.0.0.1"]), WEB, current)["metadata"]["ownerReferences"]
     assert [owner["uid"] for owner in owners] == ["friend", "u1"]
-
-
-@pytest.mark.parametrize(
-    ("kind", "address", "replaced"),
-    [
-        ("IPv6", "fd00::1", True),
-        ("FQDN", "web.example", True),
-        ("IPv4", "10.0.0.2", False),
-        ("IPv6", "10.0.0.2", False),
-        ("IPv6", "not-an-address", False),
-        ("IPv5", "10.0.0.2", False),
-    ],
-)
-def test_a_mirror_makes_way_only_for_another_type_whose_addresses_fit(kind, address, replaced):
-    found = source("shop", "a", [address])
-    found["spec"]["addressType"] = kind
-    assert replaces(mirror_of(found, WEB, None), {"addressType": "IPv4"}) is replaced
 
 
 words = st.dictionaries(st.sampled_from(["a", "b", "c", MANAGED_BY]), st.text(max_size=3), max_size=4)
