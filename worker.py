@@ -47,7 +47,7 @@ def globalservice() -> Controller:
 
 def resourceimport() -> Controller:
     from activities.resourceimport.claims import LEADER
-    from activities.resourceimport.reports import PERMISSIONS, shape_event
+    from activities.resourceimport.events import reshape
     from activities.resourceimport.settings import ImportSettings
     from perdure.apis.antrea import ResourceImport
     from watchers.resourceimport import WATCHES, concerns, suspends
@@ -65,9 +65,8 @@ def resourceimport() -> Controller:
         ensure_until_gone=True,
         settings=ImportSettings,
         status=None,
-        events=shape_event,
+        events=reshape,
         max_retry_delay=5,
-        permissions=PERMISSIONS,
     )
 
 

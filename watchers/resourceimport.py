@@ -14,6 +14,7 @@ from activities.resourceimport.claims import (
     MARKED,
     MARKERS,
     MEMBER_NAMESPACE,
+    as_target,
     claimants,
     claims,
     filed_under,
@@ -42,16 +43,24 @@ def suspends(view: Cache, resource_import: Json) -> Iterator[tuple[Kind, Json]]:
 
 def _import_wakes(view: Cache, resource_import: Json) -> Iterator[Key]:
     for target in claims(resource_import, view.settings):
-        yield from _claimants(view, target)
+        yield from _interested(view, target)
         yield from _sweep(view, target, _cached(view, target))
 
 
 def _target_wakes(kind: Kind, view: Cache, obj: Json) -> Iterator[Key]:
-    target = Key.of(obj)._replace(kind=kind.name)
-    yield from _claimants(view, target)
+    target = as_target(kind, obj)
+    yield from _interested(view, target)
     yield from _sweep(view, target, obj)
     if other := partner(target):
         yield from _sweep(view, other, _cached(view, other))
+
+
+def _interested(view: Cache, target: Key) -> Iterator[Key]:
+    """Its claimants, and those of an Endpoints that may be waiting for the Service of its name to go."""
+    yield from _claimants(view, target)
+    service = partner(target) if target.kind == SERVICE_IMPORT.name else target
+    if service and service.kind == SERVICE.name:
+        yield from _claimants(view, service._replace(kind=ENDPOINTS.name))
 
 
 def _sweep(view: Cache, target: Key, obj: Json | None) -> Iterator[Key]:

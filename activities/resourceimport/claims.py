@@ -58,6 +58,10 @@ def claimants(imports: Iterable[Json], target: Key, settings: ImportSettings) ->
     return sorted(Key.of(each) for each in imports if target in claims(each, settings))
 
 
+def as_target(kind: Kind, obj: Json) -> Key:
+    return Key.of(obj)._replace(kind=kind.name)
+
+
 def filed_under(target: Key) -> Key:
     """The value under which `BY_TARGET` has the imports that name a target."""
     return target._replace(namespace=MEMBER_NAMESPACE) if target.kind == CLUSTER_INFO_IMPORT.name else target

@@ -7,7 +7,11 @@ from perdure import Exactly, Json, Key, dig
 
 
 def service(target: Key, payload: Json) -> Json:
-    ports = [{**_port(each, "name", "port"), "targetPort": each.get("port")} for each in payload.get("ports") or ()]
+    ports = [
+        _port({"name": each.get("name"), "port": each.get("port"), "protocol": each.get("protocol")})
+        | {"targetPort": each.get("port")}
+        for each in payload.get("ports") or ()
+    ]
     return {"metadata": _metadata(target, IMPORTED_SERVICE), "spec": {"type": "ClusterIP", "ports": ports}}
 
 
@@ -19,7 +23,7 @@ def service_import(target: Key, payload: Json, stored_service: Json) -> Json:
 
 def endpoints(target: Key, payload: Json) -> Json:
     subsets = [
-        {**subset, "ports": [_port(each, *each) for each in subset.get("ports") or ()] or None}
+        {**subset, "ports": [_port(each) for each in subset.get("ports") or ()] or None}
         for subset in payload.get("subsets") or ()
     ]
     return {"metadata": _metadata(target, IMPORTED_SERVICE), "subsets": subsets or None}
@@ -37,6 +41,6 @@ def _metadata(target: Key, marker: str) -> Json:
     return {"namespace": target.namespace, "name": target.name, "annotations": {marker: "true"}}
 
 
-def _port(port: Json, *fields: str) -> Json:
-    kept = {field: port[field] for field in fields if port.get(field) not in (None, "")}
+def _port(port: Json) -> Json:
+    kept = {field: value for field, value in port.items() if value not in (None, "")}
     return {**kept, "protocol": port.get("protocol") or "TCP"}

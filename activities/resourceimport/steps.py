@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from functools import partial
 
-from activities.resourceimport import manifests, reports
+from activities.resourceimport import events, manifests
 from activities.resourceimport.claims import BY_TARGET, claimants, claims, filed_under, marked, targets
-from activities.resourceimport.reports import on_failure, report
+from activities.resourceimport.events import on_failure, report
 from activities.resourceimport.settings import ImportContext
+from activities.resourceimport.sweep import is_doomed
 from perdure import Json, Key, Kind, Refused, Waiting, dig, step, terminating
 from perdure.apis.antrea import CLUSTER_INFO_IMPORT, CLUSTER_NETWORK_POLICY, SERVICE_IMPORT, TIER
 from perdure.apis.builtin import ENDPOINTS, NAMESPACE, SERVICE
@@ -15,7 +16,7 @@ from perdure.apis.builtin import ENDPOINTS, NAMESPACE, SERVICE
 
 @step
 async def import_service(ctx: ImportContext) -> None:
-    if work := await _work(ctx, SERVICE, "serviceImport", "spec"):
+    if work := await _assignment(ctx, SERVICE, "serviceImport", "spec"):
         target, payload = work
         wanted = manifests.service(target, payload)
         if (service := await ctx.get(SERVICE, target.name, target.namespace)) is None:
@@ -33,39 +34,43 @@ async def import_service(ctx: ImportContext) -> None:
 
 @step
 async def import_endpoints(ctx: ImportContext) -> None:
-    if work := await _work(ctx, ENDPOINTS, "endpoints"):
+    if work := await _assignment(ctx, ENDPOINTS, "endpoints"):
         target, payload = work
+        service = target._replace(kind=SERVICE.name)
+        if not await ctx.get(ENDPOINTS, target.name, target.namespace) and await is_doomed(ctx, service):
+            # Kubernetes would delete the new Endpoints along with it.
+            raise Waiting(f"{_name(service)} is no longer imported, and is deleted first", reason="ChildTerminating")
         if not await ctx.ensure(ENDPOINTS, manifests.endpoints(target, payload), ours=partial(marked, ENDPOINTS)):
             raise _conflict(target)
 
 
 @step
 async def import_policy(ctx: ImportContext) -> None:
-    if work := await _work(ctx, CLUSTER_NETWORK_POLICY, "clusternetworkpolicy"):
+    if work := await _assignment(ctx, CLUSTER_NETWORK_POLICY, "clusternetworkpolicy"):
         target, payload = work
         policy = await ctx.get(CLUSTER_NETWORK_POLICY, target.name)
         if policy and not marked(CLUSTER_NETWORK_POLICY, policy):
-            await report(ctx, reports.CONFLICT)
+            await report(ctx, events.CONFLICT)
             raise _conflict(target)
         await _require_tier(ctx, payload.get("tier"), policy)
         wanted = manifests.policy(target, payload)
         if policy is None:
-            async with on_failure(ctx, reports.NOT_CREATED):
+            async with on_failure(ctx, events.NOT_CREATED):
                 await ctx.create(CLUSTER_NETWORK_POLICY, wanted)
         elif terminating(policy):
             raise _going(target)
         else:
-            async with on_failure(ctx, reports.NOT_UPDATED):
+            async with on_failure(ctx, events.NOT_UPDATED):
                 await ctx.update(CLUSTER_NETWORK_POLICY, policy, {"spec": wanted["spec"]})
 
 
 @step
 async def import_cluster_info(ctx: ImportContext) -> None:
-    if work := await _work(ctx, CLUSTER_INFO_IMPORT, "clusterinfo"):
+    if work := await _assignment(ctx, CLUSTER_INFO_IMPORT, "clusterinfo"):
         await ctx.ensure(CLUSTER_INFO_IMPORT, manifests.cluster_info(*work), ours=lambda _: True)
 
 
-async def _work(ctx: ImportContext, kind: Kind, *payload_path: str) -> tuple[Key, Json] | None:
+async def _assignment(ctx: ImportContext, kind: Kind, *payload_path: str) -> tuple[Key, Json] | None:
     """The target of this kind and its payload, if the import has both. Raises if it may not be written yet."""
     target = next((each for each in claims(ctx.raw, ctx.settings) if each.kind == kind.name), None)
     payload = dig(ctx.raw, "spec", *payload_path)
@@ -89,14 +94,14 @@ async def _require_namespace(ctx: ImportContext, name: str) -> None:
 
 
 async def _require_tier(ctx: ImportContext, name: str | None, policy: Json | None) -> None:
-    async with on_failure(ctx, reports.TIER_UNREADABLE):
+    async with on_failure(ctx, events.TIER_UNREADABLE):
         # Going without a policy may let traffic through, so the cache's word that there is no Tier is not enough.
         if name and (await ctx.get(TIER, name) or await ctx.get(TIER, name, live=True)):
             return
     if policy:
-        async with on_failure(ctx, reports.NOT_DELETED):
+        async with on_failure(ctx, events.NOT_DELETED):
             await ctx.delete(CLUSTER_NETWORK_POLICY, policy)
-    raise Waiting(await report(ctx, reports.NO_TIER), reason="TierMissing")
+    raise Waiting(await report(ctx, events.NO_TIER), reason="TierMissing")
 
 
 def _conflict(target: Key) -> Waiting:

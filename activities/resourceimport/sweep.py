@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
-from activities.resourceimport.claims import BY_TARGET, IMPORT, KINDS, MARKED, claimants, filed_under, marked, partner
+from activities.resourceimport.claims import (
+    BY_TARGET,
+    IMPORT,
+    KINDS,
+    MARKED,
+    as_target,
+    claimants,
+    filed_under,
+    marked,
+    partner,
+)
 from activities.resourceimport.settings import ImportContext
 from perdure import Json, Key, Kind, Waiting, step, suspended, terminating
 from perdure.apis.antrea import SERVICE_IMPORT
@@ -15,9 +25,8 @@ Group = list[tuple[Kind, Json]]
 
 @step(remote=True)
 async def remove_orphan(ctx: ImportContext) -> None:
-    target, settings = ctx.key._replace(kind=ctx.kind.name), ctx.settings
-    group = await _group(ctx, target)
-    if not group or claimants(await ctx.find(BY_TARGET, filed_under(target)), target, settings):
+    target, settings = as_target(ctx.kind, ctx.raw), ctx.settings
+    if not (group := await _unclaimed(ctx, target)):
         return
     _hold_if_suspended(group)
     await _hold_if_leader_is_empty(ctx)
@@ -28,6 +37,17 @@ async def remove_orphan(ctx: ImportContext) -> None:
     if group and not claimants(await ctx.select(IMPORT, settings.leader_namespace, live=True), target, settings):
         for kind, obj in group:
             await ctx.delete(kind, obj)
+
+
+async def is_doomed(ctx: ImportContext, target: Key) -> bool:
+    """Whether a sweep is about to delete this object."""
+    group = await _unclaimed(ctx, target)
+    return bool(group) and not any(suspended(obj) for _, obj in group)
+
+
+async def _unclaimed(ctx: ImportContext, target: Key) -> Group:
+    claimed = claimants(await ctx.find(BY_TARGET, filed_under(target)), target, ctx.settings)
+    return [] if claimed else await _group(ctx, target)
 
 
 async def _group(ctx: ImportContext, target: Key, *, live: bool = False) -> Group:
@@ -66,9 +86,9 @@ async def _hold_if_leader_is_empty(ctx: ImportContext) -> None:
     doomed: set[Key] = set()
     for kind, index in MARKED.items():
         for obj in await ctx.find(index, True):
-            group = await _group(ctx, Key.of(obj)._replace(kind=kind.name))
+            group = await _group(ctx, as_target(kind, obj))
             if not any(suspended(each) for _, each in group):
-                doomed.update(Key.of(each)._replace(kind=its_kind.name) for its_kind, each in group)
+                doomed.update(as_target(*each) for each in group)
             if len(doomed) > MOST_FOR_AN_EMPTY_LEADER:
                 raise Waiting(
                     f"the leader's namespace {ctx.settings.leader_namespace} has no ResourceImport at all, and more "

@@ -74,8 +74,11 @@ def test_another_name_or_kind_removes_the_old_objects(cluster, leader, ns):
     eventually(lambda: cluster.get(SERVICE_IMPORT, "old", ns))
     leader.apply(service_import(ns, "new", title=ns))
     eventually(lambda: {key.name for key in imported(cluster)} == {"new", "antrea-mc-new"})
+    audit = cluster.audit()
     leader.apply(resource_import(ns, **endpoints_import(ns, "new")["spec"]))
     eventually(lambda: imported(cluster).keys() == {Key(ns, "antrea-mc-new", "Endpoints")})
+    writes = [(each.verb, each.resource) for each in audit.writes(ns)]
+    assert writes == [("delete", "serviceimports"), ("delete", "services"), ("create", "endpoints")]
 
 
 def test_an_import_counts_until_it_is_gone(cluster, leader, ns):

@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from activities.resourceimport.claims import IMPORT, LEADER
+from activities.resourceimport.claims import IMPORT
 from activities.resourceimport.settings import ImportContext
-from perdure import ApiError, Json, Permission, dig
-from perdure.apis.builtin import EVENT
-
-PERMISSIONS = [Permission(EVENT.on(LEADER), ["create"], namespace=lambda settings: settings.leader_namespace)]
+from perdure import ApiError, Json, dig
 
 REASON = "ACNPImportFailed"
 
@@ -42,7 +39,7 @@ async def on_failure(ctx: ImportContext, template: str) -> AsyncIterator[None]:
         raise
 
 
-def shape_event(ctx: ImportContext, event: Json) -> Json | None:
+def reshape(ctx: ImportContext, event: Json) -> Json | None:
     """All members share the leader, so it gets these reports and no others. A sweep's Events stay in the member."""
     if ctx.kind != IMPORT:
         return event
