@@ -1,11 +1,10 @@
 """One workflow for each ServiceExport. A step that is not done ends the pass, and leaves the rest as it is."""
 
+from activities.serviceexport.routing import delete_istio_objects, program_istio
 from activities.serviceexport.steps import (
-    delete_istio_objects,
     delete_record,
     find_endpoints,
     label_slice,
-    program_istio,
     publish_record,
     release,
     start_status,

@@ -1,13 +1,14 @@
-"""What a name's Service and ledger entry are to the APIScheme of a pass."""
+"""Which APIScheme holds a name, and whether that name's Service is its own."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from activities.apischeme.ledger import DAMAGED, NAMED, holder_of, is_damaged, ledger_of, with_ledger
-from activities.apischeme.rules import SERVICE_NAMESPACE, is_labelled_for
+from activities.apischeme.ledger import NAMED, ledger_of
+from activities.apischeme.rules import FINALIZER, SCHEME_LABEL, SERVICE_NAMESPACE, dns_name_of, is_labelled_for
 from activities.apischeme.settings import SchemeContext
-from perdure import Json, Key, Refused
+from perdure import Json, Key, Refused, finalizers_of, labels_of
 from perdure.apis.builtin import SERVICE
 from perdure.apis.openshift import API_SCHEME
 
@@ -38,12 +39,16 @@ async def claim_on(ctx: SchemeContext, name: str, *, live: bool = False) -> Clai
     return Claim(name, held=True, service=service)
 
 
-async def enter(ctx: SchemeContext, name: str, targets: list[str] | None) -> None:
-    """Sets a name's entry in the ledger, or with None drops it."""
-    if is_damaged(ctx.raw):
-        # Writing over it would forget records that a person can still recover.
-        raise Refused(f"{DAMAGED}: mend it or remove it", reason="DamagedLedger")
-    ledger = ledger_of(ctx.raw)
-    if ledger.get(name) != targets:
-        ledger.pop(name, None)
-        await ctx.update(ctx.kind, ctx.raw, with_ledger(ledger if targets is None else {**ledger, name: targets}))
+def holder_of(name: str, schemes: Iterable[Json], service: Json | None) -> Key | None:
+    """The one APIScheme that may touch the Service and the records of this name."""
+
+    def rank(scheme: Json) -> tuple[bool, bool, str, Key]:
+        key, created = Key.of(scheme), scheme["metadata"].get("creationTimestamp")
+        # An object that is only being previewed has no age, and comes last.
+        return labels_of(service).get(SCHEME_LABEL) != key.name, not created, created or "", key
+
+    schemes = list(schemes)
+    candidates = [each for each in schemes if name in ledger_of(each)] or [
+        each for each in schemes if dns_name_of(each) == name and FINALIZER in finalizers_of(each)
+    ]
+    return Key.of(min(candidates, key=rank)) if candidates else None

@@ -4,7 +4,15 @@ from __future__ import annotations
 
 import base64
 
-from activities.apischeme.cloud import SECRET_NAMESPACE, Cloud, CloudError, Connector, needs_install_config, platform_of
+from activities.apischeme.cloud import (
+    SECRET_NAMES,
+    SECRET_NAMESPACE,
+    Cloud,
+    CloudError,
+    Connector,
+    needs_install_config,
+    platform_of,
+)
 from activities.apischeme.settings import SchemeContext
 from activities.apischeme.status import NO_CLIENT
 from perdure import ApiError, Failed, Json, Kind, Permission, Refused
@@ -12,13 +20,12 @@ from perdure.apis.builtin import CONFIG_MAP, SECRET
 from perdure.apis.openshift import DNS, INFRASTRUCTURE
 
 _INSTALL_CONFIG = "cluster-config-v1"
-_SECRETS = [f"cloud-ingress-operator-credentials-{cloud}" for cloud in ("aws", "gcp")]
 
 PERMISSIONS = (
     Permission(INFRASTRUCTURE, ["get"], names=["cluster"]),
     Permission(DNS, ["get"], names=["cluster"]),
     Permission(CONFIG_MAP, ["get"], namespace="kube-system", names=[_INSTALL_CONFIG]),
-    Permission(SECRET, ["get"], namespace=SECRET_NAMESPACE, names=_SECRETS),
+    Permission(SECRET, ["get"], namespace=SECRET_NAMESPACE, names=list(SECRET_NAMES.values())),
 )
 
 _connector = Connector()

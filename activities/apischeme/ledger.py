@@ -1,4 +1,4 @@
-"""The ledger of what an APIScheme has published, and which APIScheme holds a name.
+"""The ledger of what an APIScheme has published.
 
 An entry is written before the change that it describes, so clean-up needs neither the Service nor Temporal's history.
 """
@@ -6,10 +6,10 @@ An entry is written before the change that it describes, so clean-up needs neith
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
 
-from activities.apischeme.rules import FINALIZER, SCHEME_LABEL, dns_name_of, is_dns_name
-from perdure import Index, Json, Key, annotations_of, finalizers_of, labels_of
+from activities.apischeme.rules import dns_name_of, is_dns_name
+from activities.apischeme.settings import SchemeContext
+from perdure import Index, Json, Refused, annotations_of
 from perdure.apis.openshift import API_SCHEME
 
 LEDGER = "perdure.io/published-dns"
@@ -45,19 +45,15 @@ def names_of(scheme: Json) -> list[str]:
 NAMED = Index(API_SCHEME, names_of)
 
 
-def holder_of(name: str, schemes: Iterable[Json], service: Json | None) -> Key | None:
-    """The one APIScheme that may touch the Service and the records of this name."""
-
-    def rank(scheme: Json) -> tuple[bool, bool, str, Key]:
-        key, created = Key.of(scheme), scheme["metadata"].get("creationTimestamp")
-        # An object that is only being previewed has no age, and comes last.
-        return labels_of(service).get(SCHEME_LABEL) != key.name, not created, created or "", key
-
-    schemes = list(schemes)
-    candidates = [each for each in schemes if name in ledger_of(each)] or [
-        each for each in schemes if dns_name_of(each) == name and FINALIZER in finalizers_of(each)
-    ]
-    return Key.of(min(candidates, key=rank)) if candidates else None
+async def enter(ctx: SchemeContext, name: str, targets: list[str] | None) -> None:
+    """Sets a name's entry in the ledger, or with None drops it."""
+    if is_damaged(ctx.raw):
+        # Writing over it would forget records that a person can still recover.
+        raise Refused(f"{DAMAGED}: mend it or remove it", reason="DamagedLedger")
+    ledger = ledger_of(ctx.raw)
+    if ledger.get(name) != targets:
+        ledger.pop(name, None)
+        await ctx.update(ctx.kind, ctx.raw, with_ledger(ledger if targets is None else {**ledger, name: targets}))
 
 
 def _stored(scheme: Json) -> object:

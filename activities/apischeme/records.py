@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from activities.apischeme.claims import Claim, enter
-from activities.apischeme.cloud import Balancer, ChangedMeanwhile, Cloud, Record, Records, ZoneGone
-from activities.apischeme.ledger import ledger_of
+from activities.apischeme.claims import Claim
+from activities.apischeme.cloud import AtName, Balancer, ChangedMeanwhile, Cloud, Record, ZoneGone
+from activities.apischeme.ledger import enter, ledger_of
 from activities.apischeme.settings import SchemeContext
 from activities.apischeme.status import was_ready
 from perdure import Refused
@@ -46,7 +46,7 @@ async def _publish(ctx: SchemeContext, cloud: Cloud, claim: Claim, balancer: Bal
 
 
 async def _withdraw(ctx: SchemeContext, cloud: Cloud, claim: Claim) -> None:
-    async def delete(seen: Records) -> None:
+    async def delete(seen: AtName) -> None:
         if seen.a and await _is_ours(ctx, cloud, claim, seen.a):
             await ctx.act(f"delete {_describe(seen)}", cloud.delete, seen, ctx.active)
         elif seen.a:
@@ -73,5 +73,5 @@ async def _deciding_again(attempt: Callable[[], Awaitable[None]]) -> None:
     return await attempt()
 
 
-def _describe(seen: Records) -> str:
+def _describe(seen: AtName) -> str:
     return f"A record {seen.name} in the {seen.zone}"

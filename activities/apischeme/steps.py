@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from datetime import UTC, datetime
 
-from activities.apischeme.claims import Claim, claim_on, enter
+from activities.apischeme.claims import Claim, claim_on
 from activities.apischeme.cloud import Balancer, NoBalancer
 from activities.apischeme.connection import connect
-from activities.apischeme.ledger import DAMAGED, is_damaged, ledger_of, names_of
+from activities.apischeme.ledger import DAMAGED, enter, is_damaged, ledger_of, names_of
 from activities.apischeme.records import publish, withdraw
 from activities.apischeme.rules import RESYNC, SERVICE_NAMESPACE, faults, resync_is_due, service_for
 from activities.apischeme.settings import SchemeContext
@@ -67,7 +67,7 @@ async def publish_records(ctx: SchemeContext) -> None:
     balancer = await ctx.probe(cloud.find_balancer, claim.service)
     if balancer is NoBalancer.NOT_READY:
         ctx.look_past(Waiting(_NOT_READY, reason=NO_BALANCER))
-        balancer = Balancer(("(the new load balancer)",))
+        balancer = Balancer(("(the new load balancer)",))  # only a preview gets here
     if balancer is NoBalancer.DELETED:
         if resync_is_due(claim.service, datetime.now(UTC)):
             # Any changed annotation makes the cloud controller build the balancer again.

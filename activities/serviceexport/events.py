@@ -34,7 +34,7 @@ class Event(NamedTuple):
 
 STARTED = Event("ServiceExportInitialStatusUpdated", "ServiceExport initial status updated.", warning=False)
 START_FAILED = Event("SliceServiceExportInitialStatusUpdateFailed", "ServiceExport initial status update failed.")
-INVALID = Event("ServiceExportInvalid", "ServiceExport is invalid.")
+INVALID = Event("ServiceExportInvalid", "ServiceExport is invalid")
 NO_SLICE = Event("ServiceExportSliceFetchFailed", "ServiceExport slice fetch failed.")
 NOT_A_MEMBER = Event("ServiceExportStatusPending", "ServiceExport status pending.")
 PORTS_FAILED = Event("ServiceExportUpdatePortsFailed", "ServiceExport update of ports failed.")

@@ -82,7 +82,7 @@ def route_for(names: Names, spec: ServiceExportSpec, endpoints: Sequence[Json], 
     port = {"number": spec.ports[-1].container_port}
     route = [{"destination": {"host": host, "port": port}, "weight": weight} for host, weight in weights]
     return {
-        "metadata": {"name": names.route, "namespace": CONTROL_NAMESPACE},
+        "metadata": {"name": names.stem, "namespace": CONTROL_NAMESPACE},
         "spec": Exactly(
             {
                 "hosts": [names.gateway_host, names.host],

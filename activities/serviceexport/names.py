@@ -32,10 +32,10 @@ class Names(NamedTuple):
 
     @property
     def record(self) -> str:
-        return f"{self.route}-{self.cluster}"
+        return f"{self.stem}-{self.cluster}"
 
     @property
-    def route(self) -> str:
+    def stem(self) -> str:
         return stem(self.namespace, self.name)
 
     @property
@@ -51,4 +51,4 @@ class Names(NamedTuple):
 
     def entries(self, pod: str) -> tuple[str, str]:
         """The usual name of a pod's ServiceEntry, and the one for when that is taken."""
-        return f"{pod}-{self.namespace}-ingress", f"{pod}-{self.route}-ingress"
+        return f"{pod}-{self.namespace}-ingress", f"{pod}-{self.stem}-ingress"

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from activities.serviceexport import events
 from activities.serviceexport.events import Event
+from activities.serviceexport.routing import program_istio
 from activities.serviceexport.rules import ERROR, PENDING, READY
 from activities.serviceexport.settings import ExportContext
-from activities.serviceexport.steps import program_istio, publish_record
+from activities.serviceexport.steps import publish_record
 from perdure import Json, Problem, Report
 
+# A step that waits names, as its reason, the Event that is to explain it.
 _WAITS = {
     events.NO_SLICE.reason: (PENDING, events.NO_SLICE),
     events.NOT_A_MEMBER.reason: (PENDING, events.NOT_A_MEMBER),
@@ -22,7 +24,7 @@ def verdict(problem: Problem | None, status: Json) -> tuple[str | None, Event | 
     if problem is None:
         return READY, None
     if problem.outcome == "refused":
-        return ERROR, events.INVALID._replace(message=f"ServiceExport is invalid: {problem.message}")
+        return ERROR, events.INVALID._replace(message=f"{events.INVALID.message}: {problem.message}")
     if problem.outcome == "waiting":
         return _WAITS.get(problem.reason, (PENDING, None))
     if problem.step == publish_record.name and not status.get("lastSync"):

@@ -13,7 +13,6 @@ from perdure.apis.kubeslice import SERVICE_EXPORT_CONFIG, ServiceExportSpec, Ser
 
 RECORD = SERVICE_EXPORT_CONFIG.on(HUB)
 PENDING, READY, ERROR = "PENDING", "READY", "ERROR"
-OWNER_FIELDS = ("serviceNamespace", "serviceName", "sourceCluster")
 
 _GATEWAY_PORT = 8080
 _ADDRESS_FIELDS = frozenset({"pods", "availableEndpoints", "ingressGwEnabled", "ingressGwPod"})
@@ -71,7 +70,7 @@ def status_changes(current: Json, wanted: Json) -> Json:
 def record_spec(names: Names, spec: ServiceExportSpec, status: Json) -> Json:
     if status.get("ingressGwEnabled"):
         gateway = dig(status, "ingressGwPod", "nsmIp")
-        targets = [(f"{names.route}-ingress", gateway, names.gateway_host, _GATEWAY_PORT)]
+        targets = [(f"{names.stem}-ingress", gateway, names.gateway_host, _GATEWAY_PORT)]
     else:
         port = spec.ports[0].container_port
         targets = [(pod["name"], pod.get("nsmIp"), pod["dnsName"], port) for pod in endpoints_in(status)]
@@ -106,13 +105,18 @@ def owns_record(names: Names, record: Json) -> bool:
     return _owner(names).items() <= (record.get("spec") or {}).items()
 
 
+def holder_of(record: Json) -> str:
+    spec = record.get("spec") or {}
+    return f"{spec.get('serviceNamespace')}/{spec.get('serviceName')} in {spec.get('sourceCluster')}"
+
+
 def record_holds(record: Json, wanted: Json) -> bool:
     current = record["spec"]
     return not any(_differs(field, current.get(field), wanted.get(field)) for field in current.keys() | wanted.keys())
 
 
 def _owner(names: Names) -> Json:
-    return dict(zip(OWNER_FIELDS, names, strict=True))
+    return {"serviceNamespace": names.namespace, "serviceName": names.name, "sourceCluster": names.cluster}
 
 
 def _differs(field: str, have: Any, want: Any) -> bool:

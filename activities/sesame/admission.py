@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from activities.sesame.installation import Installation, installation_of
 from activities.sesame.ownership import BY_TARGET, RUNNING, SUPPORTING, name_in, owner_of
-from activities.sesame.settings import SesameSettings
-from perdure import Context, Json, Key, Refused, terminating
-from perdure.apis.sesame import SESAME, Sesame
-
-SesameContext = Context[Sesame, SesameSettings]
+from activities.sesame.settings import SesameContext
+from perdure import Json, Key, Refused, terminating
+from perdure.apis.sesame import SESAME
 
 NOT_ADMITTED = "NotAdmitted"
 

@@ -1,6 +1,6 @@
 """What is corrected on a child that exists, what is left to others, and when only a new object will do.
 
-Each function takes the child's manifest and the stored object.
+Most functions take the child's manifest and the stored object.
 """
 
 from __future__ import annotations
@@ -34,9 +34,8 @@ def config_map(manifest: Json, current: Json) -> Json:
 def workload(manifest: Json, current: Json) -> Json:
     """All of the spec, but for others' pod annotations, such as that of `kubectl rollout restart`."""
     template = manifest["spec"]["template"]
-    annotations = (dig(current, "spec", "template", "metadata", "annotations") or {}) | template["metadata"][
-        "annotations"
-    ]
+    theirs = dig(current, "spec", "template", "metadata", "annotations") or {}
+    annotations = theirs | template["metadata"]["annotations"]
     template = {**template, "metadata": {**template["metadata"], "annotations": annotations}}
     return {**manifest, "spec": Exactly(manifest["spec"], template=template)}
 

@@ -5,15 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import product
 
-from activities.sesame.admission import SesameContext
-from activities.sesame.ownership import (
-    BY_OWNER,
-    FINALIZER,
-    name_in,
-    owner_of,
-    target_for,
-    target_of,
-)
+from activities.sesame.ownership import BY_OWNER, FINALIZER, name_in, owner_of, target_for, target_of
+from activities.sesame.settings import SesameContext
 from perdure import Json, Kind, finalizers_of
 from perdure.apis.names import is_namespace_name
 

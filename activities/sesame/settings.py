@@ -7,7 +7,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from perdure import Settings
+from perdure import Context, Settings
+from perdure.apis.sesame import Sesame
 
 _HOST_PART = r"[a-zA-Z0-9]+(?:-+[a-zA-Z0-9]+)*"
 _REGISTRY = rf"(?:{_HOST_PART}(?:\.{_HOST_PART})*|\[[0-9a-fA-F:]+\])(?::[0-9]+)?"
@@ -32,3 +33,6 @@ class SesameSettings(Settings):
     """The image of Sesame, of its certificate Job, and of the helpers in Envoy's pods."""
     envoy_image: Image = "docker.io/envoyproxy/envoy:v1.20.1"
     """The image of Envoy."""
+
+
+SesameContext = Context[Sesame, SesameSettings]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from activities.sesame.admission import NOT_ADMITTED, SesameContext, admitted
+from activities.sesame.admission import NOT_ADMITTED, admitted
 from activities.sesame.ownership import owner_of, target_of
+from activities.sesame.settings import SesameContext
 from perdure import Json, Refused, Report, dig, with_condition
 from perdure.apis.builtin import DAEMON_SET, DEPLOYMENT
 from perdure.apis.names import is_namespace_name

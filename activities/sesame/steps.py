@@ -7,16 +7,11 @@ from collections.abc import Iterable
 from functools import partial
 
 from activities.sesame import drift
-from activities.sesame.admission import SesameContext, admitted, occupant, valid
+from activities.sesame.admission import admitted, occupant, valid
 from activities.sesame.children import Children, children_of
-from activities.sesame.ownership import (
-    BY_TARGET,
-    LEGACY,
-    RUNNING,
-    SUPPORTING,
-    target_of,
-)
+from activities.sesame.ownership import BY_TARGET, LEGACY, RUNNING, SUPPORTING, target_of
 from activities.sesame.removal import delete_owned, occupied, owned, targeted
+from activities.sesame.settings import SesameContext
 from activities.sesame.upkeep import keep, replace
 from perdure import Json, Key, Refused, Waiting, dig, step, terminating
 from perdure.apis.builtin import NAMESPACE

@@ -1,13 +1,12 @@
-"""Brings one child to what it should be."""
+"""Brings one child to what it should be. Unlike `ctx.ensure`, it creates a child whole but corrects only parts."""
 
 from __future__ import annotations
 
 from activities.sesame import drift
-from activities.sesame.admission import SesameContext, admitted
+from activities.sesame.admission import admitted
 from activities.sesame.children import Child
-from activities.sesame.ownership import (
-    owner_of,
-)
+from activities.sesame.ownership import owner_of
+from activities.sesame.settings import SesameContext
 from perdure import Json, Key, terminating
 from perdure.apis.builtin import JOB, SERVICE
 

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from activities.apischeme.ledger import holder_of, is_damaged, ledger_of, names_of, with_ledger
+from activities.apischeme.claims import holder_of
+from activities.apischeme.ledger import is_damaged, ledger_of, names_of, with_ledger
 from activities.apischeme.rules import faults, is_labelled_for, resync_is_due, service_for
 from activities.apischeme.settings import APISchemeSettings
 from activities.apischeme.status import NO_BALANCER, NO_CLIENT, conditions_for, message_for

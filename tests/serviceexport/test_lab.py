@@ -268,6 +268,12 @@ def test_a_bad_export_says_why(shop):
     for name, said in {"bare": "no spec", "odd": "spec.slice", "vague": "'Like'", long: "63 characters"}.items():
         shop.reaches("ERROR", name)
         assert said in eventually(lambda name=name: shop.events(name).get("ServiceExportInvalid"))["message"]
+    first = shop.events("vague")["ServiceExportInvalid"]
+    shop.export("vague", selector={"matchExpressions": [{"key": "app", "operator": "Unlike"}]})
+    eventually(lambda: "'Unlike'" in shop.events("vague")["ServiceExportInvalid"]["message"])
+    second = shop.events("vague")["ServiceExportInvalid"]
+    assert second["metadata"]["uid"] == first["metadata"]["uid"]
+    assert second["count"] > first["count"]
 
 
 @pytest.fixture

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from activities.sesame import drift
+from activities.sesame.children import children_of
 from activities.sesame.installation import Installation, installation_of
+from activities.sesame.ownership import RUNNING, SUPPORTING, name_in
 from activities.sesame.settings import SesameSettings
 from activities.sesame.status import availability
 from perdure.apis.builtin import CONFIG_MAP, SERVICE
@@ -190,6 +192,14 @@ def test_good_images(image):
 def test_bad_images(image):
     with pytest.raises(ValidationError, match="expected an image reference"):
         SesameSettings(sesame_image=image)
+
+
+def test_every_child_is_among_those_that_a_deletion_removes():
+    namespace, *groups = children_of(installation_of(sesame("s", "t")), "sesame", "envoy")
+    made = [child for group in groups for child in (group if isinstance(group, list) else [group])]
+    removed = {(kind, name_in("t", kind, name)) for kind, name in RUNNING + SUPPORTING}
+    assert {(child.kind, child.manifest["metadata"]["name"]) for child in made} == removed
+    assert namespace.manifest["metadata"]["name"] == "t"
 
 
 def test_unrelated_objects_are_not_kept():

@@ -2,12 +2,14 @@
 
 from .connector import Connector
 from .errors import BadConfiguration, ChangedMeanwhile, CloudError, NeedsPerson, NoLongerWanted, Passing, ZoneGone
-from .interface import Cloud, StillWanted
-from .platform import SECRET_NAMESPACE, Platform, needs_install_config, platform_of
-from .values import Balancer, NoBalancer, Record, Records, Survey, Zone, normalise, status_targets
+from .interface import Cloud
+from .platform import SECRET_NAMES, SECRET_NAMESPACE, Platform, needs_install_config, platform_of
+from .values import AtName, Balancer, NoBalancer, Record, Zone, status_targets
 
 __all__ = [
+    "SECRET_NAMES",
     "SECRET_NAMESPACE",
+    "AtName",
     "BadConfiguration",
     "Balancer",
     "ChangedMeanwhile",
@@ -20,13 +22,9 @@ __all__ = [
     "Passing",
     "Platform",
     "Record",
-    "Records",
-    "StillWanted",
-    "Survey",
     "Zone",
     "ZoneGone",
     "needs_install_config",
-    "normalise",
     "platform_of",
     "status_targets",
 ]

@@ -12,7 +12,7 @@ from .aws_errors import translated
 from .errors import NeedsPerson, Passing
 from .interface import READ_TIMEOUT, Cloud, StillWanted, confirm
 from .platform import Platform
-from .values import Balancer, NoBalancer, Record, Records, Role, Zone, ingress_of, normalise
+from .values import AtName, Balancer, NoBalancer, Record, Role, Zone, ingress_of, normalise
 
 Reply = dict[str, Any]
 
@@ -59,7 +59,7 @@ class Aws(Cloud):
                 missing.append(f"the {role} zone {name}. does not exist")
         return zones, missing
 
-    def read(self, zone: Zone, name: str) -> Records:
+    def read(self, zone: Zone, name: str) -> AtName:
         sets = self._list_named(
             f"route53:ListResourceRecordSets in {zone}",
             self._route53.list_resource_record_sets,
@@ -78,7 +78,7 @@ class Aws(Cloud):
                 alias = found.get("AliasTarget")
                 targets = [alias["DNSName"]] if alias else [r["Value"] for r in found.get("ResourceRecords", ())]
                 record = Record(frozenset(map(normalise, targets)), found)
-        return Records(zone, name, record, blocker)
+        return AtName(zone, name, record, blocker)
 
     def is_right(self, record: Record | None, balancer: Balancer) -> bool:
         return (
@@ -103,7 +103,7 @@ class Aws(Cloud):
             return False
         return self._describe_balancer(match[1]) is None
 
-    def write(self, seen: Records, balancer: Balancer, still_wanted: StillWanted) -> None:
+    def write(self, seen: AtName, balancer: Balancer, still_wanted: StillWanted) -> None:
         alias = {
             "DNSName": f"{balancer.targets[0]}.",
             "HostedZoneId": balancer.alias_zone,
@@ -111,7 +111,7 @@ class Aws(Cloud):
         }
         self._change(seen.zone, "UPSERT", {"Name": seen.name, "Type": "A", "AliasTarget": alias}, still_wanted)
 
-    def delete(self, seen: Records, still_wanted: StillWanted) -> None:
+    def delete(self, seen: AtName, still_wanted: StillWanted) -> None:
         if seen.a is not None:
             self._change(seen.zone, "DELETE", seen.a.raw, still_wanted)
 

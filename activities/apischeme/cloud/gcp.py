@@ -12,7 +12,7 @@ from .errors import BadConfiguration, ChangedMeanwhile, CloudError, NeedsPerson,
 from .gcp_credentials import Account
 from .interface import CONNECT_TIMEOUT, READ_TIMEOUT, Cloud, StillWanted, confirm
 from .platform import Platform
-from .values import Balancer, NoBalancer, Record, Records, Role, Zone, ingress_of
+from .values import AtName, Balancer, NoBalancer, Record, Role, Zone, ingress_of
 
 Reply = dict[str, Any]
 
@@ -60,7 +60,7 @@ class Gcp(Cloud):
             zones.setdefault((zone.project, zone.id), zone)
         return list(zones.values()), [] if zones else ["DNS cluster names neither a private nor a public zone"]
 
-    def read(self, zone: Zone, name: str) -> Records:
+    def read(self, zone: Zone, name: str) -> AtName:
         action = f"dns.resourceRecordSets.list in {zone}"
         gone = ZoneGone(f"the {zone} does not exist in project {zone.project}")
         record, blocker = None, None
@@ -72,7 +72,7 @@ class Gcp(Cloud):
                     blocker = "a record set with a routing policy"
                 elif found["type"] == "A":
                     record = Record(frozenset(found.get("rrdatas", ())), found)
-        return Records(zone, name, record, blocker)
+        return AtName(zone, name, record, blocker)
 
     def is_right(self, record: Record | None, balancer: Balancer) -> bool:
         return record is not None and record.raw.get("ttl") == _TTL and record.targets == set(balancer.targets)
@@ -80,15 +80,15 @@ class Gcp(Cloud):
     def is_abandoned(self, record: Record, *, was_ready: bool) -> bool:
         return was_ready and record.raw.get("ttl") == _TTL and record.targets.isdisjoint(self._forwarded_addresses())
 
-    def write(self, seen: Records, balancer: Balancer, still_wanted: StillWanted) -> None:
+    def write(self, seen: AtName, balancer: Balancer, still_wanted: StillWanted) -> None:
         wanted = {"name": seen.name, "type": "A", "ttl": _TTL, "rrdatas": list(balancer.targets)}
         self._change(seen, [wanted], still_wanted)
 
-    def delete(self, seen: Records, still_wanted: StillWanted) -> None:
+    def delete(self, seen: AtName, still_wanted: StillWanted) -> None:
         if seen.a is not None:
             self._change(seen, [], still_wanted)
 
-    def _change(self, seen: Records, additions: list[Reply], still_wanted: StillWanted) -> None:
+    def _change(self, seen: AtName, additions: list[Reply], still_wanted: StillWanted) -> None:
         action = f"dns.changes.create in {seen.zone}"
         change = {"deletions": [dict(seen.a.raw)] if seen.a else [], "additions": additions}
         stale = ChangedMeanwhile(f"{action}: {seen.name} has changed since it was read")

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 from .errors import NeedsPerson, NoLongerWanted, Passing, ZoneGone
 from .platform import Platform
-from .values import Balancer, NoBalancer, Record, Records, Survey, Zone, status_targets
+from .values import AtName, Balancer, NoBalancer, Record, Survey, Zone, status_targets
 
 T = TypeVar("T")
 
@@ -47,7 +47,7 @@ class Cloud(ABC):
         """The zones to publish in, private first, and a message for each that is known to be missing."""
 
     @abstractmethod
-    def read(self, zone: Zone, name: str) -> Records:
+    def read(self, zone: Zone, name: str) -> AtName:
         """What a zone holds at a fully qualified name. Raises `ZoneGone` if there is no such zone."""
 
     @abstractmethod
@@ -63,11 +63,11 @@ class Cloud(ABC):
         """
 
     @abstractmethod
-    def write(self, seen: Records, balancer: Balancer, still_wanted: StillWanted) -> None:
+    def write(self, seen: AtName, balancer: Balancer, still_wanted: StillWanted) -> None:
         """Point the name at the balancer, replacing the A set that was seen. Safe to repeat after a new read."""
 
     @abstractmethod
-    def delete(self, seen: Records, still_wanted: StillWanted) -> None:
+    def delete(self, seen: AtName, still_wanted: StillWanted) -> None:
         """Delete the A set exactly as seen, if there was one. `ChangedMeanwhile` if it differs or is gone."""
 
     def leads_to(self, record: Record, service: Mapping[str, Any]) -> bool:

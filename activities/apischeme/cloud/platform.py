@@ -11,6 +11,7 @@ import yaml
 from .errors import BadConfiguration
 
 SECRET_NAMESPACE = "openshift-cloud-ingress-operator"
+SECRET_NAMES = {cloud: f"cloud-ingress-operator-credentials-{cloud.lower()}" for cloud in ("AWS", "GCP")}
 
 Object = Mapping[str, Any]
 
@@ -29,7 +30,7 @@ class Platform:
     @property
     def secret_name(self) -> str:
         """The Secret in `SECRET_NAMESPACE` that holds this cloud's credentials, if it exists."""
-        return f"cloud-ingress-operator-credentials-{self.type.lower()}"
+        return SECRET_NAMES[self.type]
 
     def record_name(self, dns_name: str) -> str:
         """The fully qualified name for an APIScheme's `dnsName`, which is the same in both zones."""

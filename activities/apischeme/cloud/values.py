@@ -69,7 +69,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Records:
+class AtName:
     """What one zone holds at one name. Types that can stand beside an A set are left out."""
 
     zone: Zone
@@ -83,7 +83,7 @@ class Records:
 class Survey:
     """One name, read in all of the cluster's zones."""
 
-    found: tuple[Records, ...]
+    found: tuple[AtName, ...]
     """An entry for each zone that exists, private first."""
     missing: tuple[str, ...]
     """A message for each zone that should exist and does not."""

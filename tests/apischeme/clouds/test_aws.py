@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from activities.apischeme.cloud import (
+    AtName,
     Balancer,
     ChangedMeanwhile,
     Connector,
@@ -12,7 +13,6 @@ from activities.apischeme.cloud import (
     NoBalancer,
     NoLongerWanted,
     Passing,
-    Records,
     Zone,
     ZoneGone,
     aws_credentials,
@@ -152,7 +152,7 @@ def test_records_are_paged_until_the_name_changes(aws, cloud, zone):
 
 def test_a_weighted_set_is_not_a_simple_one(aws, cloud, zone):
     aws.sets(zone.id).append(alias(NAME, HOST) | {"SetIdentifier": "one", "Weight": 1})
-    assert cloud.read(zone, NAME) == Records(zone, NAME, None, "a record set with a routing policy")
+    assert cloud.read(zone, NAME) == AtName(zone, NAME, None, "a record set with a routing policy")
 
 
 def test_zones_of_one_name_are_told_apart_across_pages(aws, cloud):
@@ -183,7 +183,7 @@ def test_a_missing_zone_leaves_the_other(aws, cloud, zone):
     assert [seen.zone.id for seen in survey.found] == [aws.public]
     assert survey.missing == ("the private zone blue.fleet.example. does not exist",)
     with pytest.raises(ZoneGone):
-        cloud.write(Records(zone, NAME), BALANCER, wanted)
+        cloud.write(AtName(zone, NAME), BALANCER, wanted)
 
 
 def test_a_zone_replaced_during_a_survey_is_looked_up_again(aws, cloud):
@@ -203,12 +203,12 @@ def test_an_unreadable_listing_is_not_an_empty_one(aws, cloud):
 @pytest.mark.parametrize("code", ["Throttling", "PriorRequestNotComplete"])
 def test_throttling_is_backed_off_with_jitter(aws, cloud, zone, pauses, code):
     aws.fail(CHANGE, 400, code, times=2)
-    cloud.write(Records(zone, NAME), BALANCER, wanted)
+    cloud.write(AtName(zone, NAME), BALANCER, wanted)
     assert aws.sets(zone.id) == [alias(NAME, HOST)]
 
     aws.fail(CHANGE, 400, code)
     with pytest.raises(Passing) as caught:
-        cloud.write(Records(zone, NAME), BALANCER, wanted)
+        cloud.write(AtName(zone, NAME), BALANCER, wanted)
     assert str(caught.value) == f"route53:ChangeResourceRecordSets in private zone {zone.id}: {code}"
     assert len(aws.called(CHANGE)) == 6
     assert len(set(pauses)) == 4
@@ -237,7 +237,7 @@ def test_a_silent_server_times_out(aws, monkeypatch):
 def test_a_change_withdrawn_during_back_off_is_not_sent_again(aws, cloud, zone, pauses):
     aws.fail(CHANGE, 500, "InternalFailure", times=1)
     with pytest.raises(NoLongerWanted):
-        cloud.write(Records(zone, NAME), BALANCER, lambda: not pauses)
+        cloud.write(AtName(zone, NAME), BALANCER, lambda: not pauses)
     assert (len(aws.called(CHANGE)), aws.sets(zone.id)) == (1, [])
 
 
@@ -246,11 +246,11 @@ def test_changes_to_a_zone_take_turns_even_across_a_rotation(aws, cloud, zone):
     arrived, release = threading.Event(), threading.Event()
     aws.before(CHANGE, lambda: (arrived.set(), release.wait(10)))
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(cloud.write, Records(zone, NAME), BALANCER, wanted)
+        first = pool.submit(cloud.write, AtName(zone, NAME), BALANCER, wanted)
         assert arrived.wait(10)
         late = Balancer(("late.example",), ALIAS_ZONE)
-        second = pool.submit(rotated.write, Records(zone, NAME), late, lambda: not release.is_set())
-        rotated.write(Records(Zone("public", aws.public), NAME), BALANCER, wanted)  # Another zone does not wait.
+        second = pool.submit(rotated.write, AtName(zone, NAME), late, lambda: not release.is_set())
+        rotated.write(AtName(Zone("public", aws.public), NAME), BALANCER, wanted)  # Another zone does not wait.
         release.set()
         first.result()
         with pytest.raises(NoLongerWanted):

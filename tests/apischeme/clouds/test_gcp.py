@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from activities.apischeme.cloud import (
+    AtName,
     BadConfiguration,
     Balancer,
     ChangedMeanwhile,
@@ -13,7 +14,6 @@ from activities.apischeme.cloud import (
     NoBalancer,
     NoLongerWanted,
     Passing,
-    Records,
     Zone,
 )
 from activities.apischeme.cloud import gcp as provider
@@ -165,7 +165,7 @@ def test_errors(gcp, cloud, status, reason, error, attempts):
     gcp.fail("changes", status, reason)
     gcp.fail("rrsets", status, reason)
     with pytest.raises(error) as caught:
-        cloud.write(Records(INNER, NAME), BALANCER, wanted)
+        cloud.write(AtName(INNER, NAME), BALANCER, wanted)
     assert str(caught.value) == f"dns.changes.create in private zone inner: HTTP {status} {reason}"
     assert len(gcp.called("changes")) == attempts
     with pytest.raises(error):
@@ -175,9 +175,9 @@ def test_errors(gcp, cloud, status, reason, error, attempts):
 def test_a_throttled_change_is_sent_again_only_while_wanted(gcp, cloud, pauses):
     gcp.fail("changes", 429, "rateLimitExceeded", times=2)
     with pytest.raises(NoLongerWanted):
-        cloud.write(Records(INNER, NAME), BALANCER, lambda: not pauses)
+        cloud.write(AtName(INNER, NAME), BALANCER, lambda: not pauses)
     assert gcp.sets("inner") == []
-    cloud.write(Records(INNER, NAME), BALANCER, wanted)
+    cloud.write(AtName(INNER, NAME), BALANCER, wanted)
     assert [call.status for call in gcp.called("changes")] == [429, 429, 200]
 
 
