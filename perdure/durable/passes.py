@@ -112,7 +112,7 @@ class Pass:
             ended.append(Result())
 
         waits = [resume(state.resume_at)] if state.resume_at else []
-        if state.check_at and self.plan.check_every:
+        if state.check_at and self.plan.check_every and workflow.patched("check-during-retry"):
             waits.append(check(state.check_at, self.plan.check_every))
         await asyncio.gather(*map(again, self.failures), *waits)
 

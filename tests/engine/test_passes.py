@@ -7,6 +7,7 @@ from collections import defaultdict
 
 from perdure.apis.builtin import CONFIG_MAP, EVENT
 from perdure.testing import consistently, eventually
+from perdure.testing.proxy import Proxy
 from tests.engine.widgets import Widget
 
 
@@ -85,6 +86,17 @@ def test_an_edit_does_not_wait_behind_a_retry(running):
     assert running.child("stuck")
     running.mend_outside("stuck")
     eventually(lambda: not running.get("stuck") and not running.child("stuck"))
+
+
+def test_a_step_that_keeps_failing_does_not_end_the_checks_of_the_others(rig):
+    with Proxy(rig.cluster) as proxy, proxy.answer(500, verb="create", resource="configmaps"):
+        rig.start("--kubeconfig", proxy.kubeconfig, "--check-interval", "2s", release="second")
+        rig.apply("checked", publish="x")
+        eventually(lambda: rig.phase("checked") == "Retrying" and rig.attempt("checked"))
+        for _ in range(3):  # the echo of the status could explain one repair
+            (rig.outside / "checked").write_text("drift")
+            eventually(lambda: rig.published("checked") == "x")
+        assert rig.child("checked") is None
 
 
 def test_a_step_can_wait_for_a_time(running):

@@ -1,5 +1,7 @@
 """What API servers, and the networks in front of them, do to a watch."""
 
+import shutil
+
 import pytest
 
 from perdure.apis.builtin import CONFIG_MAP, CRD
@@ -107,3 +109,33 @@ def test_a_crd_that_comes_after_the_start_and_is_then_installed_again(lab):
         eventually(lambda: operator.probe("readyz")[0] == 200)
         rig.delete("second")
         eventually(lambda: not rig.get("second"))
+
+
+def test_a_cluster_that_is_restored_from_an_older_backup_is_followed(rig):
+    lab, data, backup = rig.lab, rig.lab.dir / "etcd", rig.outside / "backup"
+    servers = [each for name, each in lab.processes.items() if name.endswith("-apiserver") and each.running]
+
+    def while_stopped(work):
+        for each in servers:
+            each.kill()
+        lab.etcd.stop()
+        try:
+            work()
+        finally:
+            for each in (lab.etcd, *servers):
+                each.start()
+
+    def restore():
+        shutil.rmtree(data)
+        backup.rename(data)
+
+    rig.start()
+    rig.settle("old", data={"a": "1"})
+    while_stopped(lambda: shutil.copytree(data, backup))
+    for number in range(300):  # so that the restored server is far behind what the watches and the workflow have seen
+        rig.apply("old", data={"a": f"lost-{number}"})
+    eventually(lambda: rig.ready("old"))
+    while_stopped(restore)
+    rig.settle("old", data={"a": "2"})
+    rig.settle("new")
+    assert rig.data("old") == {"a": "2"}

@@ -1,0 +1,66 @@
+import asyncio
+from dataclasses import replace
+
+import pytest
+from temporalio.common import RawValue
+from temporalio.testing import ActivityEnvironment
+
+from perdure import ApiError, Controller, Key, Workflow, step
+from perdure.apis.builtin import CONFIG_MAP
+from perdure.durable.converter import CONVERTER
+from perdure.durable.messages import Task
+from perdure.engine import activities
+from perdure.engine.attempts import Pulse
+from perdure.engine.binding import Binding
+from perdure.engine.clusters import Clusters
+from perdure.kube.client import _transport_errors
+from perdure.settings import ClusterSettings, Settings
+
+
+@step
+async def hang(ctx):
+    await ctx.probe(asyncio.Event().wait)
+
+
+async def note(ctx, report):
+    await ctx.probe(lambda: reported.extend(report.problems))
+
+
+reported = []
+
+
+def test_a_step_that_runs_inside_the_plan_is_blamed_for_its_own_timeout_and_reported(monkeypatch):
+    monkeypatch.setattr(activities, "STEP_SECONDS", 0.5)
+
+    async def run():
+        async with Clusters(ClusterSettings()) as clusters:
+            controller = Controller("slow", CONFIG_MAP, Workflow("Slow", ensure=[hang]), status=note)
+            binding, key = Binding(controller, Settings(), clusters), Key("a", "b")
+            informer = binding.informers[CONFIG_MAP]
+            informer.synced = True
+            informer.store.put(key, {"metadata": {"namespace": "a", "name": "b", "uid": "u"}})
+            env = ActivityEnvironment()
+            env.info = replace(env.info, activity_type="plan", is_local=True)
+            env.payload_converter = CONVERTER.payload_converter
+            task = RawValue(env.payload_converter.to_payload(Task(key=key)))
+            return await env.run(activities.Activities(binding, Pulse(), lambda _: None).run, [task])
+
+    plan = asyncio.run(run())
+    assert [(each.step, each.message) for each in plan.problems] == [("hang", "it took longer than 0.5 s")]
+    assert (plan.ran, reported) == (["hang"], plan.problems)
+
+
+@pytest.mark.parametrize(("cancelled", "expected"), [(True, asyncio.CancelledError), (False, ApiError)])
+def test_a_requests_timeout_does_not_swallow_a_cancellation(cancelled, expected):
+    async def request():
+        with pytest.raises(expected), _transport_errors("get"):
+            if cancelled:
+                asyncio.current_task().cancel()
+            raise TimeoutError
+
+    async def run():
+        task = asyncio.create_task(request())
+        await asyncio.wait([task])
+        return task.cancelled() or task.result()
+
+    assert bool(asyncio.run(run())) is cancelled
