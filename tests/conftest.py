@@ -1,18 +1,25 @@
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from perdure.lab.environment import no_cloud
 from perdure.lab.network import Ports
 
+# The same examples each time, however busy the machine is.
+settings.register_profile(
+    "perdure", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("perdure")
+
 
 @pytest.fixture(scope="session", autouse=True)
-def _no_cloud():
-    """No test can reach a cloud account or a metadata service through the SDKs' defaults."""
+def _own_environment():
+    """The user's settings do not count, and the SDKs' defaults reach no cloud account or metadata service."""
     ports = Ports()
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("AWS_", "GOOGLE_", "GCE_")):
+            if name.startswith(("AWS_", "GOOGLE_", "GCE_", "PERDURE_", "TEMPORAL_")) and name != "PERDURE_LAB_BIN":
                 patch.delenv(name)
         for name, value in no_cloud(ports.reserve()).items():
             patch.setenv(name, value)

@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
@@ -16,8 +16,6 @@ from activities.apischeme.status import NO_BALANCER, NO_CLIENT, conditions_for, 
 from perdure import Key, Problem
 from perdure.kube.patches import difference, patched, plain
 from tests.apischeme.openshift import CANNOT, FINALIZER, HELD_UP, LEDGER, OFFICE, VPN
-
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
 
 def scheme(name, *, namespace="home", dns_name="api", ledger=None, finalizer=True, year=2020):
@@ -76,7 +74,6 @@ ports = st.fixed_dictionaries(
 ranges = st.lists(st.sampled_from([OFFICE, VPN]), unique=True)
 
 
-@seeded
 @given(
     st.lists(ports, min_size=1, max_size=3),
     ranges,
@@ -132,7 +129,6 @@ def test_a_damaged_ledger_is_noticed_and_its_sound_entries_are_read(text, readab
     assert ledger_of(scheme("x", ledger=text)) == readable
 
 
-@seeded
 @given(st.dictionaries(st.sampled_from(["a", "rh-api"]), st.lists(st.text(max_size=5), max_size=2)))
 def test_a_ledger_reads_back_as_written(ledger):
     stored = patched(scheme("x", ledger={"old": []}), with_ledger(ledger))
@@ -161,7 +157,6 @@ def test_asking_for_a_name_is_not_holding_it():
     assert holder_of("api", [scheme("a", finalizer=False), scheme("b", dns_name="other")], None) is None
 
 
-@seeded
 @given(st.lists(st.sampled_from([("Ready", "up"), ("Error", "one"), ("Error", "two")]), min_size=1, max_size=8))
 def test_conditions_move_only_when_something_does(outcomes):
     conditions = []

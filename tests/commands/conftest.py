@@ -1,5 +1,4 @@
 import json
-import os
 import secrets
 from pathlib import Path
 from typing import NamedTuple
@@ -37,8 +36,6 @@ def env():
 @pytest.fixture
 def perdure(lab, env, monkeypatch, capsys):
     """Runs a command in this process, which saves a second each time."""
-    for name in [name for name in os.environ if name.startswith(("PERDURE_", "TEMPORAL_"))]:
-        monkeypatch.delenv(name)
     for name, value in (lab.env | env).items():
         monkeypatch.setenv(name, value)
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from perdure import Exactly, Index, Key
@@ -18,7 +18,6 @@ from perdure.redaction import conceal_secret, redact
 from perdure.runtime.queue import Entry, Queue
 from perdure.text import clip, markdown, printable
 
-seeded = settings(derandomize=True, deadline=None)
 keys = st.sampled_from("abc")
 values = st.recursive(
     st.integers(0, 2) | st.lists(st.integers(0, 2), min_size=1), lambda inner: st.dictionaries(keys, inner)
@@ -26,19 +25,16 @@ values = st.recursive(
 objects = st.dictionaries(keys, values)
 
 
-@seeded
 @given(objects, objects)
 def test_one_patch_is_enough(current, wanted):
     assert difference(patched(current, difference(current, wanted)), wanted) == {}
 
 
-@seeded
 @given(objects, objects)
 def test_an_exact_mapping_replaces_the_stored_one(current, wanted):
     assert patched({"spec": current}, difference({"spec": current}, {"spec": Exactly(wanted)})) == {"spec": wanted}
 
 
-@seeded
 @given(st.lists(st.tuples(keys, st.none() | st.lists(st.integers(0, 2)))))
 def test_an_index_finds_what_a_scan_would(changes):
     store, index = Store(), Index(CONFIG_MAP, lambda obj: obj["tags"])
@@ -92,7 +88,6 @@ def test_the_queue_coalesces_puts_live_changes_first_and_keeps_what_comes_meanwh
     assert asyncio.run(run()) == [("new", ["a", "b"]), ("old", ["start"]), ("new", ["a", "b", "c"])]
 
 
-@seeded
 @given(st.text(), st.integers(4, 20))
 def test_text_stays_text(text, size):
     assert len(printable(text).splitlines()) <= 1

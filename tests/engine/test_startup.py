@@ -71,8 +71,6 @@ def test_a_server_that_says_no_ends_it_with_one_line(lab, flags, cause):
 
 def test_temporal_is_found_by_flag_then_variable_then_profile(tmp_path, monkeypatch):
     (file := tmp_path / "temporal.toml").write_text('[profile.prod]\naddress = "profile:1"\nnamespace = "ours"\n')
-    monkeypatch.delenv("TEMPORAL_ADDRESS", raising=False)
-    monkeypatch.delenv("TEMPORAL_NAMESPACE", raising=False)
 
     def found(**flags):
         return temporal.configuration(TemporalSettings(temporal_config_file=file, temporal_profile="prod", **flags))

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from activities.globalservice.rules import MANAGED_BY, MANAGER, ZONE, is_global, mirror_of, served_by
@@ -48,7 +48,6 @@ def test_another_controller_is_replaced_and_other_owners_stay():
 words = st.dictionaries(st.sampled_from(["a", "b", "c", MANAGED_BY]), st.text(max_size=3), max_size=4)
 
 
-@settings(derandomize=True)
 @given(words, words, words, words)
 def test_one_patch_makes_any_mirror_exact(labels, annotations, old_labels, old_annotations):
     found = source("shop", "a", ["10.0.0.1"])

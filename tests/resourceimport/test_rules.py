@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
@@ -24,7 +24,6 @@ from tests.resourceimport.objects import (
 FLAGS = {"leader_kubeconfig": "leader", "leader_namespace": "l", "cluster_name": "east", "member_namespace": "m"}
 EAST = ImportSettings(**FLAGS)
 WEB = Key("shop", "antrea-mc-web", "Service")
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +54,6 @@ specs = st.fixed_dictionaries(
 )
 
 
-@seeded
 @given(st.dictionaries(st.text("ab-", min_size=1, max_size=3), specs, max_size=8))
 def test_the_index_finds_every_claimant_and_partners_are_claimed_together(published):
     imports = [resource_import(title, **spec) for title, spec in published.items()]
@@ -106,7 +104,6 @@ peers = st.lists(st.fixed_dictionaries({}, optional={"podSelector": selectors}),
 policies = st.fixed_dictionaries({"priority": st.sampled_from([1, 7.5])}, optional={"appliedTo": peers, "tier": names})
 
 
-@seeded
 @given(policies, policies)
 def test_one_write_replaces_a_policys_whole_spec_even_where_only_an_empty_selector_differs(before, after):
     wanted = {"spec": manifests.policy(WEB, after)["spec"]}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
@@ -18,8 +18,6 @@ from perdure.apis.builtin import CONFIG_MAP, SERVICE
 from perdure.kube.patches import difference, patched, plain
 from tests.sesame.kit import manifests, owned_by, ports, sesame
 from watchers.sesame import WATCHES
-
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
 
 def balanced(scope="External", **provider):
@@ -83,7 +81,6 @@ def test_arguments_follow_the_order_of_the_ports():
     ]
 
 
-@seeded
 @given(st.text(min_size=1, max_size=253))
 @example("a: b\ntls: {}")
 @example("null")
@@ -123,7 +120,6 @@ def test_provider_annotations(envoy, values):
     assert {name.partition("load-balancer-")[2]: value for name, value in annotations.items()} == values
 
 
-@seeded
 @given(
     kind=st.sampled_from(["LoadBalancerService", "NodePortService", "ClusterIPService"]),
     order=st.permutations(["http", "https"]),
