@@ -6,21 +6,20 @@ import json
 import secrets
 from pathlib import Path
 
-import pytest
 import yaml
 
 from perdure.apis.builtin import NAMESPACE
-from perdure.cli import main
 from perdure.cli.options import flag
 from perdure.runtime import loader
 from perdure.testing import eventually
+from tests.support import exit_code, ready_operator
 
 HOME = "perdure-accounts"
 
 
 @contextlib.contextmanager
 def confined_operator(lab, name, *flags, env=None):
-    """Like `lab.operator`. A hub's or a leader's kubeconfig keeps its address, and gets an account's token too.
+    """Like `ready_operator`. A hub's or a leader's kubeconfig keeps its address, and gets an account's token too.
 
     It fails at the end if any request was denied, since some, such as Events, would otherwise go unnoticed.
     """
@@ -36,7 +35,7 @@ def confined_operator(lab, name, *flags, env=None):
             given[f"--{other}-kubeconfig"] = remote.kubeconfig(entry["cluster"]["server"])
             accounts.append(remote)
         arguments = [key if value is None else f"{key}={value}" for key, value in given.items()]
-        yield stack.enter_context(lab.operator(name, *arguments, env=env))
+        yield stack.enter_context(ready_operator(lab, name, *arguments, env=env))
         eventually(lambda: all(each.requests() for each in accounts))  # so it did not run as the administrator
 
 
@@ -58,9 +57,8 @@ def account(cluster, *arguments):
 
 def rbac(*arguments):
     printed = io.StringIO()
-    with contextlib.redirect_stdout(printed), pytest.raises(SystemExit) as ended:
-        main(["rbac", *map(str, arguments)])
-    assert not ended.value.code
+    with contextlib.redirect_stdout(printed):
+        assert not exit_code("rbac", *arguments)
     return list(yaml.safe_load_all(printed.getvalue()))
 
 

@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from perdure.lab.environment import no_cloud
 from perdure.lab.network import Ports
+from tests.support import reserved_address
 
 # The same examples each time, however busy the machine is.
 settings.register_profile(
@@ -25,6 +26,23 @@ def _own_environment():
             patch.setenv(name, value)
         yield
     ports.close()
+
+
+@pytest.fixture
+def ns(cluster, request):
+    return cluster.namespace(_folder(request.node))
+
+
+@pytest.fixture(scope="module")
+def closed_address():
+    with reserved_address() as address:
+        yield address
+
+
+@pytest.fixture(scope="module")
+def metrics_address():
+    with reserved_address() as address:
+        yield address
 
 
 def pytest_generate_tests(metafunc):

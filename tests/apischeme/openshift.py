@@ -6,6 +6,7 @@ import json
 from perdure import annotations_of, dig
 from perdure.apis.builtin import NAMESPACE, SECRET, SERVICE
 from perdure.apis.openshift import API_SCHEME, INFRASTRUCTURE, STAND_INS, APIScheme
+from tests.support import drop_finalizers, manifest
 
 HOME = "openshift-cloud-ingress-operator"
 SERVICES = "openshift-kube-apiserver"
@@ -19,11 +20,6 @@ NOT_READY = "Load balancer isn't ready"
 CANNOT = "Couldn't ensure the admin API endpoint: "
 NO_CLIENT = "Couldn't create a Cloud Client: "
 HELD_UP = "Failed to delete the DNS record: "
-
-
-def manifest(kind, name, namespace=None, **content):
-    metadata = {"name": name} | ({"namespace": namespace} if namespace else {}) | content.pop("metadata", {})
-    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **content}
 
 
 def install(cluster):
@@ -56,7 +52,7 @@ class Scheme:
     def create(self, metadata=None, **fields):
         ingress = {"enabled": True, "dnsName": self.name, "allowedCIDRBlocks": [OFFICE], **fields}
         spec = {"managementAPIServerIngress": ingress}
-        self.cluster.create(manifest(API_SCHEME, self.name, self.namespace, spec=spec, metadata=metadata or {}))
+        self.cluster.create(manifest(API_SCHEME, self.name, self.namespace, metadata, spec=spec))
         return self
 
     def edit(self, **fields):
@@ -71,11 +67,7 @@ class Scheme:
     def remove(self):
         """Without the operator's help."""
         self.delete()
-        try:
-            self.patch({"metadata": {"finalizers": None}})
-        except Exception:
-            if self.get():
-                raise
+        drop_finalizers(self.cluster, API_SCHEME, self.name, self.namespace)
 
     def get(self):
         return self.cluster.get(API_SCHEME, self.name, self.namespace)

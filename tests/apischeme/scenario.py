@@ -16,6 +16,7 @@ from perdure.apis.openshift import DNS
 from perdure.lab.errors import ApiError
 from tests.apischeme import openshift
 from tests.apischeme.openshift import DOMAIN, LEDGER, OFFICE, SERVICES, VPN, Scheme
+from tests.support import manifest
 
 REGION = "us-east-1"
 ZONES = {"private": f"{DOMAIN}.", "public": "fleet.example."}
@@ -38,7 +39,7 @@ def prepare(lab):
 def create(lab, name):
     first, _, other = _names(name)
     spec = {"ports": [{"port": 443}]}
-    lab.cluster.apply(openshift.manifest(SERVICE, other, SERVICES, metadata={"labels": {"app": "billing"}}, spec=spec))
+    lab.cluster.apply(manifest(SERVICE, other, SERVICES, metadata={"labels": {"app": "billing"}}, spec=spec))
     for zone in _zones(lab.aws()).values():
         _change(lab, zone, "UPSERT", _plain(first, "TXT", '"kept by hand"'), _plain(other, "A", "192.0.2.1"))
     Scheme(lab.cluster, name).create(dnsName=first)

@@ -8,6 +8,7 @@ from tests.apischeme import openshift
 from tests.apischeme.clouds.aws_stub import CHANGE, access_key, alias, plain
 from tests.apischeme.clouds.gcp_stub import rrset
 from tests.apischeme.openshift import DOMAIN, READY
+from tests.support import manifest
 
 _hosts = itertools.count(1)
 
@@ -22,7 +23,7 @@ class Site:
         self.zones = [self.add_zone(0), self.add_zone(1)]
         openshift.set_platform(cluster, self.platform, stub.region)
         spec = {"privateZone": {"id": self.zones[0]}, "publicZone": {"id": self.zones[1]}}
-        cluster.apply(openshift.manifest(DNS, "cluster", spec=spec))
+        cluster.apply(manifest(DNS, "cluster", spec=spec))
         self.sign_in("first-account")
 
     def sign_in(self, account):

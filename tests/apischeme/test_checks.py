@@ -1,11 +1,9 @@
 """The operator on both stand-in clouds, with a check every second."""
 
-import asyncio
 import base64
 import json
 
 import pytest
-from temporalio.client import Client
 
 from perdure import annotations_of, dig, finalizers_of
 from perdure.apis.builtin import EVENT, SERVICE
@@ -16,6 +14,7 @@ from tests.apischeme.clouds.aws_stub import AwsStub
 from tests.apischeme.clouds.gcp_stub import GcpStub
 from tests.apischeme.openshift import CANNOT, FINALIZER, HELD_UP, NO_CLIENT, NOT_READY, READY, SERVICES, VPN
 from tests.apischeme.sites import AwsSite, GcpSite
+from tests.support import ask_temporal
 
 RESYNC = "perdure.io/resync"
 
@@ -205,16 +204,15 @@ def test_credentials_rotate_and_never_show(site, schemes, lab, operator):
     places = {
         "status": json.dumps(dig(scheme.get(), "status")),
         "log": operator.log(),
-        "history": asyncio.run(histories(lab, scheme.name)),
+        "history": ask_temporal(lab, lambda client: histories(client, scheme.name)),
     }
     assert [place for place, text in places.items() if "InvalidInput" not in text] == []
     places["events"] = json.dumps(site.cluster.list(EVENT))
     assert [(place, each) for place, text in places.items() for each in planted if each in text] == []
 
 
-async def histories(lab, name):
+async def histories(client, name):
     """Every run of an APIScheme's workflow, as text."""
-    client = await Client.connect(lab.temporal_address)
     events = []
     async for run in client.list_workflows():
         if run.id.endswith(f"/{name}"):

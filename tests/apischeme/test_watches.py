@@ -1,8 +1,6 @@
 """The operator on moto, with an hour between checks: whatever happens here was woken by a watch."""
 
 import re
-import urllib.request
-from pathlib import Path
 
 import pytest
 import yaml
@@ -10,7 +8,6 @@ import yaml
 from perdure import dig, finalizers_of, labels_of
 from perdure.apis.builtin import SERVICE
 from perdure.apis.openshift import DNS
-from perdure.lab.network import Ports
 from perdure.testing import eventually
 from tests.apischeme import openshift, scenario
 from tests.apischeme.clouds.loopback import OFFLINE
@@ -27,15 +24,9 @@ from tests.apischeme.openshift import (
     VPN,
     Scheme,
 )
+from tests.support import ROOT, manifest, metrics_at
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "apischeme"
-
-
-@pytest.fixture(scope="module")
-def metrics_address():
-    ports = Ports()
-    yield f"127.0.0.1:{ports.reserve()}"
-    ports.close()
+EXAMPLES = ROOT / "examples" / "apischeme"
 
 
 @pytest.fixture(scope="module")
@@ -140,13 +131,11 @@ def test_bad_input_is_named_loses_nothing_and_can_be_deleted(lab, schemes):
 
 def test_the_gauge_follows_the_example_and_not_what_is_ignored(lab, cluster, schemes, metrics_address):
     def gauge():
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
-            found = re.search(
-                r"^cloud_ingress_operator_apischeme_status(?:\{.*\})? (\S+)$", reply.read().decode(), re.M
-            )
+        found = re.search(
+            r"^cloud_ingress_operator_apischeme_status(?:\{.*\})? (\S+)$", metrics_at(metrics_address), re.M
+        )
         return found and float(found[1])
 
-    url = f"http://{metrics_address}/metrics"
     elsewhere = schemes("elsewhere", cluster.namespace()).create()
     leaving = schemes("leaving", elsewhere.namespace).create({"finalizers": [FINALIZER]})
     leaving.delete()
@@ -176,7 +165,7 @@ def test_the_gauge_follows_the_example_and_not_what_is_ignored(lab, cluster, sch
 def test_a_missing_extra_is_reported_by_name(lab, cluster, schemes):
     try:
         openshift.set_platform(cluster, "GCP", "us-east1")
-        cluster.apply(openshift.manifest(DNS, "cluster", spec={"privateZone": {"id": "inner"}}))
+        cluster.apply(manifest(DNS, "cluster", spec={"privateZone": {"id": "inner"}}))
         eventually(schemes("extra").create().says(NO_CLIENT, "pip install 'perdure[gcp]'"))
     finally:
         scenario.prepare(lab)

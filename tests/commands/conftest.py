@@ -1,18 +1,17 @@
 import json
 import secrets
-from pathlib import Path
+from contextlib import closing, contextmanager
 from typing import NamedTuple
 
 import pytest
 
 from perdure import Settings, dig
-from perdure.cli import main
 from perdure.engine.permissions import rules
 from perdure.testing import eventually
 from tests.commands import gadgets
 from tests.commands.gadgets import Gadget
+from tests.support import ROOT, await_ready, drop_finalizers, exit_code, reserved_address
 
-ROOT = Path(__file__).parents[2]
 RBAC = "rbac.authorization.k8s.io"
 
 
@@ -35,15 +34,13 @@ def env():
 
 @pytest.fixture
 def perdure(lab, env, monkeypatch, capsys):
-    """Runs a command in this process, which saves a second each time."""
+    """Runs a command against the lab."""
     for name, value in (lab.env | env).items():
         monkeypatch.setenv(name, value)
 
     def run(*arguments):
         capsys.readouterr()
-        with pytest.raises(SystemExit) as ended:
-            main([str(each) for each in arguments])
-        outcome = Outcome(ended.value.code, *capsys.readouterr())
+        outcome = Outcome(exit_code(*arguments), *capsys.readouterr())
         assert "Traceback" not in outcome.err, outcome.err
         return outcome
 
@@ -53,8 +50,8 @@ def perdure(lab, env, monkeypatch, capsys):
 class Workshop:
     """Gadgets, whose operator has only the permissions that were worked out for it."""
 
-    def __init__(self, lab, env):
-        self.lab, self.cluster, self.env = lab, lab.cluster, env
+    def __init__(self, lab, env, address):
+        self.lab, self.cluster, self.env, self.address = lab, lab.cluster, env, address
         self.cluster.install([Gadget.crd()])
         self.home = self.cluster.namespace("workshop")
         self.cluster.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": self._named("operator")})
@@ -72,7 +69,9 @@ class Workshop:
         self.operator = None
 
     def start(self, *flags):
-        self.operator = self.lab.operator(gadgets.NAME, "--kubeconfig", self.kubeconfig, *flags, env=self.env)
+        own = ("--kubeconfig", self.kubeconfig, "--health-probe-bind-address", self.address)
+        self.operator = self.lab.operator(gadgets.NAME, *own, *flags, env=self.env)
+        await_ready(self.operator, self.address)
         return self.operator
 
     def grant(self, without=("", "")):
@@ -82,6 +81,14 @@ class Workshop:
         ]
         role = {"apiVersion": f"{RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": self.home}}
         self.role = self.cluster.apply({**role, "rules": [each.to_json() for each in kept]})
+
+    @contextmanager
+    def lacking(self, verb, resource):
+        self.grant(without=(verb, resource))
+        try:
+            yield
+        finally:
+            self.grant()
 
     def make(self, name, namespace, **spec):
         self.cluster.apply(gadgets.manifest(name, namespace, **spec))
@@ -104,7 +111,7 @@ class Workshop:
             self.operator.stop()
         for gadget in self.cluster.list(Gadget.KIND):
             name, namespace = gadget["metadata"]["name"], gadget["metadata"]["namespace"]
-            self.cluster.patch(Gadget.KIND, name, namespace, {"metadata": {"finalizers": None}})
+            drop_finalizers(self.cluster, Gadget.KIND, name, namespace)
             self.cluster.delete(gadget)
         self.cluster.delete(self.binding)
         self.cluster.delete(self.role)
@@ -115,20 +122,14 @@ class Workshop:
 
 @pytest.fixture(scope="module")
 def workshop(lab, env):
-    made = Workshop(lab, env)
-    yield made
-    made.close()
+    with reserved_address() as address, closing(Workshop(lab, env, address)) as made:
+        yield made
 
 
 @pytest.fixture
 def gadget(perdure):
     """Runs a command for the outsider's controller."""
     return lambda *arguments: perdure(*arguments, "--controllers", gadgets.NAME)
-
-
-@pytest.fixture
-def ns(cluster):
-    return cluster.namespace("commands")
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ from tests.serviceexport import scenario as serviceexport
 from tests.serviceexport.shop import Shop
 from tests.sesame import scenario as sesame
 from tests.sesame.kit import sesame as sesame_manifest
+from tests.support import manifest, ready_operator
 
 SCENARIOS = (apischeme, globalservice, resourceimport, serviceexport, sesame)
 NAMES = [each.__name__.split(".")[1] for each in SCENARIOS]
@@ -28,7 +29,7 @@ TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]+Z|\d{10}")
 @pytest.fixture(scope="module")
 def flags(lab, env):
     found = [flag for each in SCENARIOS for flag in each.prepare(lab)]
-    with lab.operator(",".join(NAMES), *found, env=env):
+    with ready_operator(lab, ",".join(NAMES), *found, env=env):
         yield found
 
 
@@ -115,7 +116,7 @@ def test_sesame(comes_true, name):
 
 def test_globalservice_by_its_service_and_by_its_sources(comes_true, name):
     controller, source = worker.globalservice(), globalservice.source
-    namespace = imports.manifest(NAMESPACE, name)
+    namespace = manifest(NAMESPACE, name)
     sources = [source(name, "a", ["10.1.0.1"]), source(name, "b", ["10.1.0.2"])]
     assert comes_true(controller, namespace, *sources, globalservice.service(name)) == [
         f"create EndpointSlice {name}/{name}-{suffix}" for suffix in "ab"
@@ -130,7 +131,7 @@ def test_globalservice_by_its_service_and_by_its_sources(comes_true, name):
 
 
 def test_resourceimport_with_its_sweeps(comes_true, name):
-    controller, namespace = worker.resourceimport(), imports.manifest(NAMESPACE, name)
+    controller, namespace = worker.resourceimport(), manifest(NAMESPACE, name)
     assert sorted(comes_true(controller, namespace, imports.service_import(name), imports.policy_import(name))) == [
         f"create ClusterNetworkPolicy antrea-mc-{name}",
         f"create Service {name}/antrea-mc-web",
@@ -148,7 +149,7 @@ def test_serviceexport_on_the_hub_too(lab, comes_true, name):
     def export(app):
         spec = {"slice": shop.namespace, "selector": {"matchLabels": {"app": app}}}
         spec["ports"] = [{"name": "http", "containerPort": 8000}]
-        return imports.manifest(worker.serviceexport().kind, "cart", shop.namespace, spec=spec)
+        return manifest(worker.serviceexport().kind, "cart", shop.namespace, spec=spec)
 
     created = comes_true(worker.serviceexport(), export("cart"))
     assert f"create ServiceExportConfig kubeslice-shops/{shop.record_name()} in the hub cluster" in created
@@ -161,7 +162,7 @@ def test_apischeme_with_its_dns_records(lab, comes_true, name):
 
     def records(dns_name):
         ingress = {"enabled": True, "dnsName": dns_name, "allowedCIDRBlocks": [openshift.OFFICE]}
-        wanted = imports.manifest(worker.apischeme().kind, name, openshift.HOME)
+        wanted = manifest(worker.apischeme().kind, name, openshift.HOME)
 
         def play_the_cloud():
             if service := scheme.service(dns_name):

@@ -3,28 +3,21 @@
 import pytest
 
 from perdure.apis.builtin import CONFIG_MAP
-from perdure.lab.network import Ports
 from perdure.testing import eventually
 from tests.commands import gadgets
 from tests.globalservice import scenario as globalservice
 from tests.serviceexport import scenario as serviceexport
 from tests.serviceexport.shop import Shop
-
-
-@pytest.fixture(scope="module")
-def closed_port():
-    ports = Ports()
-    yield f"127.0.0.1:{ports.reserve()}"
-    ports.close()
+from tests.support import ready_operator
 
 
 @pytest.fixture(scope="module", autouse=True)
-def flags(lab, env, workshop, closed_port):
+def flags(lab, env, workshop, closed_address):
     """Of an operator whose hub is down."""
-    dead = lab.remote().write_kubeconfig(lab.dir / "hub-that-is-down", url=f"https://{closed_port}")
+    dead = lab.remote().write_kubeconfig(lab.dir / "hub-that-is-down", url=f"https://{closed_address}")
     found = [*globalservice.prepare(lab), *serviceexport.prepare(lab), "--hub-kubeconfig", dead]
     workshop.start()
-    with lab.operator("globalservice,serviceexport", *found, env=env):
+    with ready_operator(lab, "globalservice,serviceexport", *found, env=env):
         yield found
 
 
@@ -52,7 +45,7 @@ def test_a_healthy_object_shows_what_it_owns_and_what_each_pass_did(workshop, ga
     assert told["url"].startswith(f"https://ui.example/namespaces/default/workflows/{workflow}/")
 
 
-def test_a_hub_that_is_down(lab, perdure, flags, closed_port, ns):
+def test_a_hub_that_is_down(lab, perdure, flags, closed_address, ns):
     shop = Shop(lab, f"shop-{ns}").open({"cart-a": "10.7.0.10"})
     shop.export()
     try:
@@ -64,7 +57,7 @@ def test_a_hub_that_is_down(lab, perdure, flags, closed_port, ns):
 
         told = eventually(retried)
         assert told["why"].startswith("Step publish-record fails")
-        assert f"in the hub cluster: {closed_port} is unreachable" in told["why"]
+        assert f"in the hub cluster: {closed_address} is unreachable" in told["why"]
         assert told["nextTry"]
         assert "--hub-kubeconfig" in told["notes"][0]
         assert "Next try:" in perdure("explain", *arguments, *flags).out
@@ -138,16 +131,16 @@ def test_a_rival_controller(cluster, workshop, gadget, ns):
     assert [each["reason"] for each in told["warnings"]] == ["Contested"]
 
 
-def test_without_temporal_it_shows_the_rest(workshop, gadget, closed_port, ns):
+def test_without_temporal_it_shows_the_rest(workshop, gadget, closed_address, ns):
     workshop.make("lamp", ns)
     workshop.reaches("lamp", ns)
-    told = in_phase(gadget, "Unknown", "gadget/lamp", "-n", ns, "--temporal-address", closed_port)
-    assert f"Temporal at {closed_port} is unreachable" in told["notes"][0]
+    told = in_phase(gadget, "Unknown", "gadget/lamp", "-n", ns, "--temporal-address", closed_address)
+    assert f"Temporal at {closed_address} is unreachable" in told["notes"][0]
     assert [each["type"] for each in told["conditions"]] == ["Ready"]
     assert len(told["objects"]) == 1
 
 
-def test_mistakes_end_with_one_line(workshop, perdure, closed_port, ns):
+def test_mistakes_end_with_one_line(workshop, perdure, closed_address, ns):
     workshop.make("somewhere", ns)
     ours = ("--controllers", gadgets.NAME)
     for arguments, cause in [
@@ -160,7 +153,7 @@ def test_mistakes_end_with_one_line(workshop, perdure, closed_port, ns):
         (("reconcile", "gadget/nowhere", *ours), "there is no Gadget"),
         (("reconcile", "gadget/a", "--timeout", "soon", *ours), "--timeout"),
         (("status", "-o", "xml"), "xml"),
-        (("status", "--temporal-address", closed_port), "unreachable"),
+        (("status", "--temporal-address", closed_address), "unreachable"),
         (("status", "--kubeconfig", "absent", "--cluster-id", ""), "no kubeconfig at absent"),
         (("release",), "--controllers"),
     ]:
@@ -169,7 +162,7 @@ def test_mistakes_end_with_one_line(workshop, perdure, closed_port, ns):
         assert cause in outcome.err
 
 
-def test_doctor_gives_a_remedy_for_each_failure(perdure, gadget, flags, closed_port):
+def test_doctor_gives_a_remedy_for_each_failure(perdure, gadget, flags, closed_address):
     def failures(outcome):
         assert outcome.code == 1
         failed = [each for each in outcome.json["checks"] if each["result"] == "failed"]
@@ -181,7 +174,7 @@ def test_doctor_gives_a_remedy_for_each_failure(perdure, gadget, flags, closed_p
         "no namespace 'absent'"
         in failures(gadget("doctor", "-o", "json", "--temporal-namespace", "absent"))["Temporal"]
     )
-    away = ("-o", "json", "--temporal-address", closed_port)
+    away = ("-o", "json", "--temporal-address", closed_address)
     assert list(failures(perdure("doctor", *away, "--kubeconfig", "absent"))) == ["cluster", "Temporal"]
     # The hub's API server is a cluster without the Gadget CRD.
     bare = ("--kubeconfig", flags[flags.index("--hub-kubeconfig") + 1])

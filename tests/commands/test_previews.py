@@ -6,15 +6,13 @@ import subprocess
 import sys
 
 import pytest
-import urllib3
 
 from perdure.apis.builtin import CONFIG_MAP
 from perdure.engine.differences import LAST_APPLIED
-from perdure.lab.network import Ports
 from perdure.testing import consistently, eventually
 from tests.commands import gadgets
-from tests.resourceimport.objects import manifest
 from tests.serviceexport import scenario as serviceexport
+from tests.support import fetch, manifest
 
 pytestmark = pytest.mark.usefixtures("workshop")
 
@@ -91,45 +89,36 @@ def test_what_kubectl_would_refuse_is_an_error(gadget, file, ns, change, flags, 
     assert cause in outcome.err
 
 
-def test_missing_flags_and_a_dead_hub_are_errors_only_where_they_matter(lab, perdure, file, ns):
+def test_missing_flags_and_a_dead_hub_are_errors_only_where_they_matter(lab, perdure, file, closed_address, ns):
     flags = serviceexport.prepare(lab)
     export = {"apiVersion": "networking.kubeslice.io/v1beta1", "kind": "ServiceExport", "metadata": {"name": "cart"}}
     assert perdure("diff", "-f", file(manifest(CONFIG_MAP, "plain", ns))).code == 0
     outcome = perdure("diff", "-f", file(export))
     assert (outcome.code, "--hub-kubeconfig" in outcome.err) == (2, True)
-    ports = Ports()
-    dead = lab.remote().write_kubeconfig(lab.dir / "dead-hub", url=f"https://127.0.0.1:{ports.reserve()}")
+    dead = lab.remote().write_kubeconfig(lab.dir / "dead-hub", url=f"https://{closed_address}")
     outcome = perdure("diff", "-f", file(export), *flags, "--hub-kubeconfig", dead)
-    ports.close()
     assert (outcome.code, "in the hub cluster" in outcome.err) == (2, True)
 
 
-def test_a_dry_run_tells_each_change_once_and_makes_none(cluster, workshop, ns):
+def test_a_dry_run_tells_each_change_once_and_makes_none(cluster, workshop, closed_address, ns):
     workshop.make("lamp", ns, colour="red")
-    workshop.grant(without=("create", "configmaps"))  # it may not even ask for a dry run of that
     audit = cluster.audit()
-    # Nothing listens there, so it could take no task.
-    ports = Ports()
-    served = f"127.0.0.1:{ports.reserve()}"
-    flags = ["--health-probe-bind-address", served, "--metrics-bind-address", served, "--leader-elect"]
-    with workshop.start("--dry-run", "--temporal-address", f"127.0.0.1:{ports.reserve()}", *flags) as dry:
+    # Without Temporal it could take no task.
+    flags = ["--temporal-address", closed_address, "--metrics-bind-address", workshop.address, "--leader-elect"]
+    # It may not even ask for a dry run of the creation.
+    with workshop.lacking("create", "configmaps"), workshop.start("--dry-run", *flags) as dry:
 
         def told(words):
             return dry.log().count(f"{words} ConfigMap {ns}/lamp")
 
         eventually(lambda: "would cause changes" in dry.log())
         assert told("would create") == 1
-        assert [urllib3.request("GET", f"http://{served}/{page}").status for page in ("readyz", "metrics")] == [
-            200,
-            200,
-        ]
+        assert [fetch(workshop.address, page)[0] for page in ("readyz", "metrics")] == [200, 200]
         cluster.apply(manifest(CONFIG_MAP, "neighbour", ns))
         consistently(lambda: told("would create") == 1, 1)
         cluster.create(painted(ns, "blue"))
         eventually(lambda: told("would update") == 1)
         cluster.delete(gadgets.manifest("lamp", ns))
         eventually(lambda: f"{ns}/lamp] nothing would change any more" in dry.log())
-    ports.close()
-    workshop.grant()
     assert dry.returncode == 0
     assert audit.writes() == []

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import yaml
 
@@ -10,13 +9,14 @@ from perdure.apis.builtin import CRD
 from perdure.apis.crd import stand_in
 from perdure.runtime import loader
 from tests.demo.outsider import Book, Loan
+from tests.support import ROOT
 
 OUTSIDER = ("--controllers", "tests.demo.outsider:library")
 
 
 def perdure_crds(*flags, env=None):
     command = [sys.executable, "-m", "perdure", "crds", *flags]
-    done = subprocess.run(command, env=env, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    done = subprocess.run(command, env=env, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done
 

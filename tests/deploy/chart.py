@@ -3,13 +3,12 @@
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import yaml
 
 from perdure.lab import binaries
+from tests.support import ROOT
 
-ROOT = Path(__file__).parents[2]
 CHART = ROOT / "deploy" / "chart"
 
 

@@ -12,7 +12,7 @@ import pytest
 from perdure.cli.options import Chosen, variable
 from perdure.lab import binaries
 from perdure.settings import RunSettings
-from tests.deploy.chart import ROOT
+from tests.support import ROOT
 
 
 @pytest.fixture(scope="module")

@@ -8,10 +8,9 @@ from pydantic import model_validator
 
 from perdure import Controller, Permission, Settings, Watch, Workflow, step
 from perdure.apis.builtin import CONFIG_MAP, NAMESPACE, SECRET
-from perdure.cli import main
 from perdure.testing import eventually
 from tests.confined import account, confined_operator, rbac
-from tests.deploy.chart import ROOT
+from tests.support import ROOT, exit_code
 
 
 class VaultSettings(Settings):
@@ -88,10 +87,9 @@ def test_a_name_that_looks_like_a_number_stays_text():
     ],
 )
 def test_a_mistake_prints_no_manifest(arguments, said, capsys):
-    with pytest.raises(SystemExit) as ended:
-        main(["rbac", *arguments])
+    code = exit_code("rbac", *arguments)
     out, err = capsys.readouterr()
-    assert (ended.value.code, out) == (2, "")
+    assert (code, out) == (2, "")
     assert said in err
 
 

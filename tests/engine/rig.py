@@ -1,9 +1,6 @@
 """Widgets in a namespace, with their operators and workflows."""
 
 import asyncio
-import urllib.error
-import urllib.request
-from pathlib import Path
 
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
@@ -16,8 +13,7 @@ from perdure.durable.names import MEMO, QUERY, workflow_id
 from perdure.lab.network import Ports
 from perdure.testing import eventually
 from tests.engine.widgets import Widget
-
-ROOT = Path(__file__).parents[2]
+from tests.support import ROOT, fetch
 
 
 class Rig:
@@ -53,7 +49,7 @@ class Rig:
             "PERDURE_HEALTH_PROBE_BIND_ADDRESS": f"127.0.0.1:{port}",
         }
         operator = self.lab.operator(f"tests.engine.widgets:{release}", *flags, env=own | (env or {}))
-        operator.probe = lambda path: _fetch(f"http://127.0.0.1:{port}/{path}")
+        operator.probe = lambda path: fetch(f"127.0.0.1:{port}", path)
         self.operators.append(operator)
         if wait:
             eventually(lambda: operator.probe("readyz")[0] == 200, 60)
@@ -146,13 +142,3 @@ class Rig:
             return None if busy else (run.run_id, run.history_length)
 
         return eventually(look)
-
-
-def _fetch(url):
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=10) as reply:
-            return reply.status, reply.read().decode()
-    except urllib.error.HTTPError as error:
-        return error.code, error.read().decode()
-    except OSError:
-        return 0, ""

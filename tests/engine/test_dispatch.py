@@ -8,14 +8,12 @@ import pytest
 from perdure import ApiError, Controller, Index, Key, Waiting, Watch, Workflow, step
 from perdure.access import Write
 from perdure.apis.builtin import CONFIG_MAP, SECRET, SERVICE
-from perdure.engine.binding import Binding
-from perdure.engine.clusters import Clusters
 from perdure.engine.repeats import Fights
 from perdure.engine.running import judge
 from perdure.runtime.audit import Audit
 from perdure.runtime.dispatcher import Dispatcher
 from perdure.runtime.router import Router
-from perdure.settings import ClusterSettings, Settings
+from tests.cache import bound
 
 READY = ("Ready", "", "", False)
 
@@ -58,10 +56,7 @@ async def dispatching():
             await asyncio.sleep(0)
         return woken
 
-    async with Clusters(ClusterSettings()) as clusters:
-        binding = Binding(MARKER, Settings(), clusters)
-        for informer in binding.informers.values():
-            informer.synced = True
+    async with bound(MARKER) as binding:
         dispatcher = Dispatcher(binding, send)
         task = asyncio.create_task(dispatcher.run())
         with Router(binding, dispatcher.queue) as router:

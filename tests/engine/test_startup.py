@@ -7,14 +7,12 @@ import sys
 
 import pytest
 
-from perdure.cli import main
-from perdure.lab.network import Ports
 from perdure.runtime import temporal
 from perdure.runtime.health import Health
 from perdure.settings import TemporalSettings
 from perdure.testing import eventually
 from perdure.testing.proxy import Proxy
-from tests.engine.rig import ROOT
+from tests.support import ROOT, exit_code
 
 RUN = ["run", "--controllers", "globalservice"]
 
@@ -38,18 +36,16 @@ RUN = ["run", "--controllers", "globalservice"]
 def test_a_mistake_ends_it_with_one_line(arguments, cause, capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
     monkeypatch.setattr("perdure.telemetry.logs.start", lambda *_: None)
-    with pytest.raises(SystemExit) as end:
-        main(arguments)
+    code = exit_code(*arguments)
     (line,) = capsys.readouterr().err.splitlines()
-    assert (end.value.code, line[:9]) == (2, "perdure: ")
+    assert (code, line[:9]) == (2, "perdure: ")
     assert cause in line
 
 
 def test_a_wrong_variable_is_named_as_one(monkeypatch, capsys):
     monkeypatch.setenv("PERDURE_CONTROLLERS", "globalservice")
     monkeypatch.setenv("PERDURE_LOG_FORMAT", "xml")
-    with pytest.raises(SystemExit):
-        main(["run"])
+    assert exit_code("run") == 2
     assert "PERDURE_LOG_FORMAT: Input should be 'text' or 'json'" in capsys.readouterr().err
 
 
@@ -82,18 +78,15 @@ def test_temporal_is_found_by_flag_then_variable_then_profile(tmp_path, monkeypa
     assert found(temporal_api_key="a-test-key")["tls"]
 
 
-def test_servers_that_are_away_are_waited_for(rig):
-    ports = Ports()
+def test_servers_that_are_away_are_waited_for(rig, closed_address):
     with Proxy(rig.cluster) as proxy, proxy.drop_request() as away:
-        nowhere = f"127.0.0.1:{ports.reserve()}"
-        flags = ["--kubeconfig", proxy.kubeconfig, "--temporal-address", nowhere, "--cluster-id", ""]
+        flags = ["--kubeconfig", proxy.kubeconfig, "--temporal-address", closed_address, "--cluster-id", ""]
         operator = rig.start(*flags, wait=False)
         eventually(lambda: "kube-system: the connection to the server broke; waiting for it" in operator.log())
         away.lift()
-        eventually(lambda: f"Temporal at {nowhere} is unreachable" in operator.probe("readyz")[1])
+        eventually(lambda: f"Temporal at {closed_address} is unreachable" in operator.probe("readyz")[1])
         assert operator.probe("healthz")[0] == 200
         assert operator.stop() == 0
-    ports.close()
 
 
 def test_json_logs_name_the_controller_the_object_and_the_step(rig):

@@ -11,10 +11,8 @@ from perdure.durable.converter import CONVERTER
 from perdure.durable.messages import Task
 from perdure.engine import activities
 from perdure.engine.attempts import Pulse
-from perdure.engine.binding import Binding
-from perdure.engine.clusters import Clusters
 from perdure.kube.client import _transport_errors
-from perdure.settings import ClusterSettings, Settings
+from tests.cache import bound
 
 
 @step
@@ -33,12 +31,9 @@ def test_a_step_that_runs_inside_the_plan_is_blamed_for_its_own_timeout_and_repo
     monkeypatch.setattr(activities, "STEP_SECONDS", 0.5)
 
     async def run():
-        async with Clusters(ClusterSettings()) as clusters:
-            controller = Controller("slow", CONFIG_MAP, Workflow("Slow", ensure=[hang]), status=note)
-            binding, key = Binding(controller, Settings(), clusters), Key("a", "b")
-            informer = binding.informers[CONFIG_MAP]
-            informer.synced = True
-            informer.store.put(key, {"metadata": {"namespace": "a", "name": "b", "uid": "u"}})
+        controller, key = Controller("slow", CONFIG_MAP, Workflow("Slow", ensure=[hang]), status=note), Key("a", "b")
+        async with bound(controller) as binding:
+            binding.informers[CONFIG_MAP].store.put(key, {"metadata": {"namespace": "a", "name": "b", "uid": "u"}})
             env = ActivityEnvironment()
             env.info = replace(env.info, activity_type="plan", is_local=True)
             env.payload_converter = CONVERTER.payload_converter

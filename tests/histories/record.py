@@ -3,7 +3,6 @@
 Run it before a release, and after a change to `perdure/durable`.
 """
 
-import asyncio
 import hashlib
 import json
 import re
@@ -12,14 +11,13 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from temporalio.client import Client
-
 from perdure.durable.names import SIGNAL
 from perdure.lab import Lab
 from perdure.testing import eventually
 from perdure.testing.faults.rig import Rig
 from tests.faults.scenarios import CONTROLLERS, scenario_of
 from tests.histories.features import FEATURES, features
+from tests.support import ask_temporal
 
 FOLDER = Path(__file__).parent
 PATIENCE = 120
@@ -70,10 +68,7 @@ class Recording:
         return any(feature in features(events) for events in self.ask(self.histories))
 
     def ask(self, question):
-        async def ask():
-            return await question(await Client.connect(self.rig.lab.temporal_address))
-
-        return asyncio.run(ask())
+        return ask_temporal(self.rig.lab, question)
 
     async def pending(self, client):
         runs = [await client.get_workflow_handle(each.id).describe() async for each in self.runs(client, "Running")]

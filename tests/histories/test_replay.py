@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 from temporalio import workflow
 
-from perdure.cli import main
 from perdure.durable import calls, loop, passes
 from perdure.testing import eventually
 from tests.faults.scenarios import CONTROLLERS
 from tests.globalservice import scenario
 from tests.histories.features import FEATURES, features
+from tests.support import exit_code
 
 FOLDER = Path(__file__).parent
 FILES = sorted(FOLDER.rglob("*.json"))
@@ -38,9 +38,7 @@ def replay_here(capsys, caplog):
     caplog.set_level("WARNING", "temporalio")  # restores the level that the command sets
 
     def run(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            main(["replay", *map(str, arguments)])
-        return ended.value.code, "".join(capsys.readouterr())
+        return exit_code("replay", *arguments), "".join(capsys.readouterr())
 
     return run
 

@@ -7,6 +7,7 @@ from perdure.apis.builtin import CLUSTER_ROLE, CONFIG_MAP, CRD, NAMESPACE, ROLE,
 from perdure.apis.kind import Kind
 from perdure.lab import ApiError, LabError
 from perdure.testing import eventually
+from tests.support import manifest
 
 WIDGET = Kind("lab.example.com/v1", "Widget", "widgets")
 
@@ -25,16 +26,6 @@ def widgets(description):
             "versions": [version | {"schema": {"openAPIV3Schema": schema}}],
         },
     }
-
-
-def manifest(kind, name, namespace, meta=None, **fields):
-    metadata = {"name": name, "namespace": namespace} | (meta or {})
-    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **fields}
-
-
-@pytest.fixture
-def ns(cluster):
-    return cluster.namespace("lab")
 
 
 def test_an_object_from_creation_to_deletion(cluster, ns):

@@ -1,7 +1,6 @@
 """The examples, run as their pages say."""
 
 import base64
-from pathlib import Path
 
 import psycopg
 import pytest
@@ -17,8 +16,9 @@ from perdure.runtime import loader
 from perdure.testing import Kit, eventually
 from tests.library import postgres
 from tests.library.things import Thing
+from tests.support import ROOT
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 WEBSITE, DATABASE = "examples.website.website:controller", "examples.database.database:controller"
 
 

@@ -11,15 +11,9 @@ import yaml
 
 import perdure
 import perdure.testing
-from perdure.cli import main
 from perdure.runtime import loader
 from tests.library import tutorial
-
-
-def new(*arguments):
-    with pytest.raises(SystemExit) as ended:
-        main(["new", *arguments])
-    return ended.value.code
+from tests.support import ROOT, exit_code
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +37,7 @@ def project(tmp_path, monkeypatch):
 
 
 def test_a_new_project_passes_its_first_test(kit, project):
-    assert new("no-2", "--group", "widgets.example.org") == 0
+    assert exit_code("new", "no-2", "--group", "widgets.example.org") == 0
     folder = project("no-2")
     (target,) = tomllib.loads((folder / "pyproject.toml").read_text())["project"]["entry-points"][loader.GROUP].values()
     (controller,) = loader.load([target])
@@ -53,7 +47,7 @@ def test_a_new_project_passes_its_first_test(kit, project):
 
 
 def test_the_tutorials_controller_passes_its_first_test(kit, project, tmp_path):
-    assert new("site") == 0
+    assert exit_code("new", "site") == 0
     folder = project("site")
     for path, text in tutorial.blocks():
         if path:
@@ -76,13 +70,13 @@ def test_the_tutorials_controller_passes_its_first_test(kit, project, tmp_path):
 def test_new_refuses_and_writes_nothing(arguments, message, tmp_path, capsys):
     (tmp_path / "taken").mkdir()
     (tmp_path / "taken/README.md").write_text("mine")
-    assert new(*arguments) == 2
+    assert exit_code("new", *arguments) == 2
     assert message in capsys.readouterr().err
     assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["mine"]
 
 
 def test_the_reference_has_every_public_name():
-    page = (tutorial.ROOT / "docs/api.md").read_text()
+    page = (ROOT / "docs/api.md").read_text()
     members = (perdure.Context, perdure.testing.Kit)
     names = [*perdure.__all__, *perdure.testing.__all__, *(name for each in members for name in vars(each))]
     names += [field.name for each in (perdure.Controller, perdure.Watch) for field in dataclasses.fields(each)]

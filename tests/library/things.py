@@ -1,13 +1,11 @@
 """Shorthand for one object of the tests' controllers."""
 
-import asyncio
 import json
-
-from temporalio.client import Client
 
 from perdure import Key, annotations_of, dig
 from perdure.testing import eventually
 from tests.library.gadgets import Folder
+from tests.support import ask_temporal
 
 
 class Thing:
@@ -84,7 +82,4 @@ class Thing:
         return self._temporal(phases)
 
     def _temporal(self, ask):
-        async def asked():
-            return await ask(await Client.connect(self.kit.lab.temporal_address))
-
-        return asyncio.run(asked())
+        return ask_temporal(self.kit.lab, ask)

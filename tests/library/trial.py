@@ -17,12 +17,13 @@ from tests.library import postgres, tutorial
 from tests.library.gadgets import GROUP
 from tests.library.test_examples import DATABASE, WEBSITE, example, held
 from tests.library.things import Thing
+from tests.support import ROOT
 
 pytestmark = pytest.mark.timeout(1800)
 
 
 def test_a_newcomer_follows_the_tutorial(tmp_path):
-    ours = str(tutorial.ROOT / ".venv/bin")
+    ours = str(ROOT / ".venv/bin")
     env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
     env["PATH"] = os.pathsep.join([str(tmp_path / "venv/bin"), *(each for each in os.get_exec_path() if each != ours)])
 
@@ -31,7 +32,7 @@ def test_a_newcomer_follows_the_tutorial(tmp_path):
         subprocess.run(["sh", "-exc", f'{script}\npwd > "$0"', tmp_path / "cwd"], cwd=folder, env=env, check=True)
         return Path((tmp_path / "cwd").read_text().strip())
 
-    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path / "dist", tutorial.ROOT], check=True)
+    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT], check=True)
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
     (folder := tmp_path / "empty").mkdir()
@@ -53,7 +54,7 @@ def test_the_commands_work_with_an_outsiders_controller(kit, tmp_path):
             line = [sys.executable, "-m", "perdure", command, "--controllers", DATABASE, *words]
             settings = {"PERDURE_POSTGRES_HOST": "127.0.0.1", "PERDURE_POSTGRES_PORT": str(server.port)}
             env = {**kit.lab.env, **server.env, **settings}
-            done = subprocess.run(line, cwd=tutorial.ROOT, env=env, capture_output=True, text=True)
+            done = subprocess.run(line, cwd=ROOT, env=env, capture_output=True, text=True)
             print(done.stdout, done.stderr)
             return done.returncode, done.stdout
 

@@ -1,9 +1,9 @@
 """Reads the tutorial as its reader does: files to write, and commands to run."""
 
 import re
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tests.support import ROOT
+
 _BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 # A project may well have these, and Perdure's wheel has packages of the same names.

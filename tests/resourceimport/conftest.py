@@ -31,8 +31,3 @@ def leader(lab, operator, gate):
     gate.refusal = None
     lab.remote().request("DELETE", lab.remote().path(RESOURCE_IMPORT, namespace=LEADER_NAMESPACE))
     eventually(lambda: not imported(lab.cluster))
-
-
-@pytest.fixture
-def ns(cluster):
-    return cluster.namespace("import")

@@ -1,16 +1,11 @@
 """ResourceImports as a leader would publish them."""
 
 from perdure.apis.antrea import RESOURCE_IMPORT
+from tests.support import manifest
 
 LEADER_NAMESPACE, MEMBER_NAMESPACE, CLUSTER, TIER_NAME = "antrea-multicluster", "antrea-member", "east", "securityops"
 SERVICE_MARKER = "multicluster.antrea.io/imported-service"
 POLICY_MARKER = "multicluster.antrea.io/imported-acnp"
-
-
-def manifest(kind, name, namespace=None, annotations=None, **content):
-    metadata = {"name": name, "namespace": namespace, "annotations": annotations}
-    metadata = {field: value for field, value in metadata.items() if value is not None}
-    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **content}
 
 
 def resource_import(title, **spec):

@@ -20,11 +20,11 @@ from tests.resourceimport.objects import (
     TIER_NAME,
     cluster_info_import,
     endpoints_import,
-    manifest,
     policy_import,
     resource_import,
     service_import,
 )
+from tests.support import manifest
 
 _VALUES = {"create": (80, "10.1.0.1", 5, "192.0.2.10"), "change": (81, "10.1.0.2", 6, "192.0.2.11")}
 

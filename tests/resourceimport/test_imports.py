@@ -1,7 +1,6 @@
 """What imports become in the member."""
 
 import subprocess
-from pathlib import Path
 
 import yaml
 
@@ -16,12 +15,12 @@ from tests.resourceimport.objects import (
     MEMBER_NAMESPACE,
     SERVICE_MARKER,
     endpoints_import,
-    manifest,
     resource_import,
     service_import,
 )
+from tests.support import ROOT, manifest
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "resourceimport"
+EXAMPLES = ROOT / "examples" / "resourceimport"
 HOLD, RELEASE = {"metadata": {"finalizers": ["example.com/hold"]}}, {"metadata": {"finalizers": None}}
 
 
@@ -166,9 +165,9 @@ def test_taking_over_adopts_in_place_and_sweeps_only_what_is_ours(cluster, leade
     operator.stop()
     service = {"ports": [{"name": "http", "port": 79}], "sessionAffinity": "ClientIP"}
     for name, annotations in (("web", {SERVICE_MARKER: ""}), ("left", {SERVICE_MARKER: "true"}), ("users", None)):
-        cluster.create(manifest(SERVICE, f"antrea-mc-{name}", ns, annotations, spec=service))
+        cluster.create(manifest(SERVICE, f"antrea-mc-{name}", ns, {"annotations": annotations}, spec=service))
         cluster.create(manifest(SERVICE_IMPORT, name, ns, spec={"type": "Headless", "ports": [], "ips": ["10.9.9.9"]}))
-    cluster.create(manifest(ENDPOINTS, "antrea-mc-alone", ns, {SERVICE_MARKER: "true"}))
+    cluster.create(manifest(ENDPOINTS, "antrea-mc-alone", ns, {"annotations": {SERVICE_MARKER: "true"}}))
     before, audit = cluster.get(SERVICE, "antrea-mc-web", ns), cluster.audit()
     leader.apply(service_import(ns))
     operator.start()

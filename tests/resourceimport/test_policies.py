@@ -10,7 +10,8 @@ from perdure.apis.builtin import CRD
 from perdure.lab import LabError
 from perdure.testing import eventually
 from tests.resourceimport.looks import reports
-from tests.resourceimport.objects import LEADER_NAMESPACE, manifest, policy_import, policy_spec
+from tests.resourceimport.objects import LEADER_NAMESPACE, policy_import, policy_spec
+from tests.support import manifest
 
 RULE = Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies", False)
 BINDING = Kind(RULE.api_version, f"{RULE.name}Binding", "validatingadmissionpolicybindings", False)

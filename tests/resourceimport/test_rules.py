@@ -15,11 +15,11 @@ from tests.resourceimport.objects import (
     SERVICE_MARKER,
     cluster_info_import,
     endpoints_import,
-    manifest,
     policy_import,
     resource_import,
     service_import,
 )
+from tests.support import manifest
 
 FLAGS = {"leader_kubeconfig": "leader", "leader_namespace": "l", "cluster_name": "east", "member_namespace": "m"}
 EAST = ImportSettings(**FLAGS)
@@ -69,9 +69,9 @@ def test_the_index_finds_every_claimant_and_partners_are_claimed_together(publis
 
 @pytest.mark.parametrize("value", ["true", "false", ""])
 def test_a_marker_counts_whatever_its_value_but_only_on_its_own_kind(value):
-    assert marked(SERVICE, manifest(SERVICE, "a", annotations={SERVICE_MARKER: value}))
-    assert not marked(SERVICE, manifest(SERVICE, "a", annotations={POLICY_MARKER: value}))
-    assert not marked(CLUSTER_NETWORK_POLICY, manifest(SERVICE, "a", annotations={SERVICE_MARKER: value}))
+    assert marked(SERVICE, manifest(SERVICE, "a", metadata={"annotations": {SERVICE_MARKER: value}}))
+    assert not marked(SERVICE, manifest(SERVICE, "a", metadata={"annotations": {POLICY_MARKER: value}}))
+    assert not marked(CLUSTER_NETWORK_POLICY, manifest(SERVICE, "a", metadata={"annotations": {SERVICE_MARKER: value}}))
 
 
 def test_a_service_takes_only_the_ports_and_gets_the_servers_defaults():

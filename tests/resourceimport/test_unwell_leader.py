@@ -9,10 +9,10 @@ from tests.resourceimport.objects import (
     LEADER_NAMESPACE,
     SERVICE_MARKER,
     endpoints_import,
-    manifest,
     policy_import,
     service_import,
 )
+from tests.support import manifest
 
 
 def test_only_a_successful_answer_deletes_even_when_the_watch_saw_the_import_go(cluster, leader, gate, operator, ns):
@@ -53,7 +53,7 @@ def test_deletions_seen_on_the_watch_are_not_held_back(cluster, leader, ns):
 
 def test_a_start_without_the_leader_and_then_with_an_empty_one(cluster, leader, gate, operator, ns):
     def leave(name):
-        return cluster.create(manifest(ENDPOINTS, f"antrea-mc-{name}", ns, {SERVICE_MARKER: "true"}))
+        return cluster.create(manifest(ENDPOINTS, f"antrea-mc-{name}", ns, {"annotations": {SERVICE_MARKER: "true"}}))
 
     def held(name):
         return logged(operator, f"{ns}/{name}", "--allow-empty-leader")

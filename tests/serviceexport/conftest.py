@@ -3,7 +3,6 @@ import secrets
 import pytest
 
 from perdure.apis.kubeslice import SERVICE_EXPORT
-from perdure.lab.network import Ports
 from perdure.testing import eventually
 from tests.confined import confined_operator
 from tests.serviceexport import scenario
@@ -15,13 +14,6 @@ from tests.serviceexport.shop import Shop
 def relay(lab):
     with Relay(lab.remote()) as started:
         yield started
-
-
-@pytest.fixture(scope="module")
-def metrics_address():
-    ports = Ports()
-    yield f"127.0.0.1:{ports.reserve()}"
-    ports.close()
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,9 @@ from perdure import dig
 from perdure.apis import istio, kubeslice
 from perdure.apis.builtin import NAMESPACE, POD
 from perdure.apis.istio import SERVICE_ENTRY, VIRTUAL_SERVICE
-from perdure.apis.kubeslice import SERVICE_EXPORT_CONFIG, ServiceExport
-from tests.serviceexport.shop import CLUSTER, PROJECT, SYSTEM, Shop, manifest
+from perdure.apis.kubeslice import SERVICE_EXPORT, SERVICE_EXPORT_CONFIG, ServiceExport
+from tests.serviceexport.shop import CLUSTER, PROJECT, SYSTEM, Shop
+from tests.support import drop_finalizers, manifest
 
 _PODS = {
     "create": {"cart-a": "10.7.0.10", "cart-b": "10.7.0.11"},
@@ -77,7 +78,7 @@ def cleanup(lab, name):
     shop = _shop(lab, name)
     if shop.get():
         shop.unexport()
-        shop.drop_finalizers()
+        drop_finalizers(lab.cluster, SERVICE_EXPORT, "cart", shop.namespace)
     shop.close()
     for cluster, bystander in _bystanders(shop):
         cluster.delete(bystander)

@@ -4,17 +4,12 @@ from perdure import dig
 from perdure.apis.builtin import EVENT, NAMESPACE, POD
 from perdure.apis.istio import SERVICE_ENTRY, VIRTUAL_SERVICE
 from perdure.apis.kubeslice import SERVICE_EXPORT, SERVICE_EXPORT_CONFIG, SLICE
-from perdure.lab import ApiError
 from perdure.testing import eventually
+from tests.support import manifest
 
 SYSTEM, PROJECT, CLUSTER = "kubeslice-system", "kubeslice-shops", "east"
 FINALIZER = "networking.kubeslice.io/serviceexport-finalizer"
 GATEWAY = {"podName": "istio-ingressgateway-0", "podNamespace": SYSTEM, "nsmIp": "10.7.0.2"}
-
-
-def manifest(kind, name, namespace=None, meta=None, **fields):
-    metadata = {"name": name, **({"namespace": namespace} if namespace else {}), **(meta or {})}
-    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **fields}
 
 
 class Shop:
@@ -59,13 +54,6 @@ class Shop:
 
     def unexport(self, name="cart"):
         self.cluster.delete(SERVICE_EXPORT, name, self.namespace)
-
-    def drop_finalizers(self, name="cart"):
-        try:
-            self.cluster.patch(SERVICE_EXPORT, name, self.namespace, {"metadata": {"finalizers": None}})
-        except ApiError as error:
-            if not error.absent:
-                raise
 
     def get(self, name="cart"):
         return self.cluster.get(SERVICE_EXPORT, name, self.namespace)

@@ -13,13 +13,12 @@ from activities.serviceexport.slices import Slice
 from perdure import Key
 from perdure.apis.builtin import POD
 from perdure.apis.kubeslice import SERVICE_EXPORT, SLICE, ServiceExportSpec
-from perdure.engine.binding import Binding
-from perdure.engine.clusters import Clusters
 from perdure.engine.planning import plan
 from perdure.engine.rehearsing import Rehearsing
 from perdure.kube.patches import plain
-from perdure.settings import ClusterSettings
-from tests.serviceexport.shop import CLUSTER, PROJECT, SYSTEM, manifest
+from tests.cache import bound
+from tests.serviceexport.shop import CLUSTER, PROJECT, SYSTEM
+from tests.support import manifest
 
 
 def on_a_cache(work):
@@ -27,10 +26,7 @@ def on_a_cache(work):
 
     async def run():
         settings = ExportSettings(cluster_name=CLUSTER, hub_namespace=PROJECT, hub_kubeconfig="unused")
-        async with Clusters(ClusterSettings()) as clusters:
-            binding = Binding(worker.serviceexport(), settings, clusters)
-            for informer in binding.informers.values():
-                informer.synced = True
+        async with bound(worker.serviceexport(), settings) as binding:
             return await work(binding)
 
     return asyncio.run(run())

@@ -1,8 +1,6 @@
 import subprocess
-from pathlib import Path
 
 import pytest
-import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from perdure import dig
@@ -14,21 +12,18 @@ from perdure.lab import ApiError
 from perdure.testing import consistently, eventually
 from tests.serviceexport import scenario
 from tests.serviceexport.relay import AWAY
-from tests.serviceexport.shop import CLUSTER, FINALIZER, PROJECT, SYSTEM, manifest
+from tests.serviceexport.shop import CLUSTER, FINALIZER, PROJECT, SYSTEM
+from tests.support import ROOT, manifest, metrics_at
 
 PODS = {"cart-a": "10.7.0.10", "cart-b": "10.7.0.11"}
-EXAMPLES = Path(__file__).parents[2] / "examples" / "serviceexport"
+EXAMPLES = ROOT / "examples" / "serviceexport"
 
 
 def gauges(address, shop):
     """The shop's series, as {(gauge, export): sample}."""
-    try:
-        text = urllib3.request("GET", f"http://{address}/metrics", retries=False).data.decode()
-    except urllib3.exceptions.HTTPError as error:
-        raise AssertionError(error) from None
     return {
         (sample.name.removeprefix("kubeslice_serviceexport_"), sample.labels["slice_service"]): sample
-        for family in text_string_to_metric_families(text)
+        for family in text_string_to_metric_families(metrics_at(address))
         for sample in family.samples
         if sample.labels.get("slice_namespace") == shop.namespace
     }

@@ -1,13 +1,12 @@
 """One Sesame's life. The Sesame `name` lives in `default`, and its target is the namespace `name`."""
 
 import json
-from contextlib import suppress
 
 from perdure import finalizers_of, terminating
 from perdure.apis.builtin import CLUSTER_ROLE, NAMESPACE
 from perdure.apis.sesame import SESAME, Sesame
-from perdure.lab import ApiError
 from tests.sesame.kit import available, owned_by, places, ports, sesame, stored
+from tests.support import drop_finalizers
 
 _ALLOCATED = ("clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort")
 _VOLATILE = ("uid", "resourceVersion", "generation", "managedFields", "creationTimestamp", "lastTransitionTime")
@@ -66,9 +65,7 @@ def cleanup(lab, name):
     """Works without the operator."""
     cluster = lab.cluster
     cluster.delete(SESAME, name, "default")
-    if cluster.get(SESAME, name, "default"):
-        with suppress(ApiError):  # the operator may just have let it go
-            cluster.patch(SESAME, name, "default", {"metadata": {"finalizers": None}})
+    drop_finalizers(cluster, SESAME, name, "default")
     cluster.delete(_bystander(name))
     for kind, child in places(name):
         cluster.delete(kind, child, name)

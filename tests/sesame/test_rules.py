@@ -1,6 +1,5 @@
 import hashlib
 import json
-from pathlib import Path
 
 import pytest
 import yaml
@@ -17,6 +16,7 @@ from activities.sesame.status import availability
 from perdure.apis.builtin import CONFIG_MAP, SERVICE
 from perdure.kube.patches import difference, patched, plain
 from tests.sesame.kit import manifests, owned_by, ports, sesame
+from tests.support import ROOT
 from watchers.sesame import WATCHES
 
 
@@ -60,7 +60,7 @@ def test_rules_of_other_publishing_types_are_skipped(obj):
 
 
 def test_the_example_is_valid():
-    example_file = Path(__file__).parents[2] / "examples/sesame/sesame.yaml"
+    example_file = ROOT / "examples/sesame/sesame.yaml"
     assert installation_of(yaml.safe_load(example_file.read_text())).target == "ingress"
 
 

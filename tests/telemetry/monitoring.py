@@ -2,11 +2,12 @@
 
 import json
 import re
-from pathlib import Path
 
 import yaml
 
-FOLDER = Path(__file__).parents[2] / "deploy" / "monitoring"
+from tests.support import ROOT
+
+FOLDER = ROOT / "deploy" / "monitoring"
 ALERTS = FOLDER / "alerts.yaml"
 
 

@@ -1,7 +1,6 @@
 """What one running operator shows: in Temporal's UI, to Prometheus, to an OTLP receiver and in its log."""
 
 import json
-import urllib.request
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -14,6 +13,7 @@ from perdure.durable import names
 from perdure.lab.network import Ports
 from perdure.testing import eventually
 from tests.engine.rig import Rig
+from tests.support import metrics_at
 from tests.telemetry import monitoring, receivers
 
 
@@ -31,9 +31,7 @@ def rig(lab):
 
 
 def scrape(rig):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"http://{rig.metrics}/metrics", timeout=30) as reply:
-        return list(text_string_to_metric_families(reply.read().decode()))
+    return list(text_string_to_metric_families(metrics_at(rig.metrics)))
 
 
 def value(rig, name, **labels):

@@ -8,13 +8,13 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 
 from activities.apischeme.cloud import BadConfiguration, Connector, NeedsPerson, Passing
 from tests.apischeme.clouds.aws_stub import access_key
 from tests.apischeme.clouds.cluster import AWS, GCP, NAME
+from tests.support import ROOT
 
 ROLE = "arn:aws:iam::123456789012:role/ingress"
 STS = "AssumeRoleWithWebIdentity"
@@ -248,8 +248,7 @@ connect(GCP)
 del sys.modules["google.auth"]
 connect(GCP)
 """
-    root = Path(__file__).parents[3]
-    output = subprocess.run([sys.executable, "-c", script], cwd=root, stdout=subprocess.PIPE, text=True, check=True)
+    output = subprocess.run([sys.executable, "-c", script], cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True)
     no_aws, no_gcp, no_default = output.stdout.splitlines()
     assert no_aws.endswith("pip install 'perdure[aws]'")
     assert no_gcp.endswith("pip install 'perdure[gcp]'")
