@@ -87,16 +87,15 @@ def test_a_missing_permission(workshop, gadget, ns):
         assert outcome.code == int(bool(failed))
         return failed
 
-    workshop.grant(without=("create", "configmaps"))
-    eventually(lambda: complaints() == ["cannot create configmaps in all namespaces"])
-    workshop.make("lamp", ns)
-    told = in_phase(gadget, "Retrying", "gadget/lamp", "-n", ns)
-    assert 'cannot create resource "configmaps"' in told["why"]
-    assert "perdure doctor" in told["remedy"]
-    assert [each["state"] for each in told["objects"]] == ["missing"]
-    assert gadget("reconcile", "gadget/lamp", "-n", ns, "--wait", "--timeout", "300ms").code == 1
+    with workshop.lacking("create", "configmaps"):
+        eventually(lambda: complaints() == ["cannot create configmaps in all namespaces"])
+        workshop.make("lamp", ns)
+        told = in_phase(gadget, "Retrying", "gadget/lamp", "-n", ns)
+        assert 'cannot create resource "configmaps"' in told["why"]
+        assert "perdure doctor" in told["remedy"]
+        assert [each["state"] for each in told["objects"]] == ["missing"]
+        assert gadget("reconcile", "gadget/lamp", "-n", ns, "--wait", "--timeout", "300ms").code == 1
 
-    workshop.grant()
     eventually(lambda: complaints() == [])
     assert gadget("reconcile", "gadget/lamp", "-n", ns, "--wait")[:2] == (0, f"Gadget {ns}/lamp is Ready\n")
 

@@ -33,12 +33,13 @@ def test_status_lists_and_narrows(workshop, perdure, gadget, ns, monkeypatch):
     # Temporal knows of the controller, so it need not be named.
     eventually(lambda: phases(perdure, "-n", ns) == {"fine": "Ready", "odd": "Stalled"})
     outcome = gadget("status", "--stuck", "-A")
-    header, row = outcome.out.splitlines()
+    header, *rows = outcome.out.splitlines()
+    [row] = [each for each in rows if each.split()[0] == ns]
     assert outcome.code == 1
     assert header.split() == ["NAMESPACE", "NAME", "CONTROLLER", "PHASE", "STEP", "AGE", "MESSAGE"]
     assert row.split()[:5] == [ns, "gadget/odd", "gadget", "Stalled", "paint"]
     assert row.endswith("not a colour")
-    assert yaml.safe_load(gadget("status", "-o", "yaml").out) == gadget("status", "-o", "json").json
+    assert yaml.safe_load(gadget("status", "-n", ns, "-o", "yaml").out) == gadget("status", "-n", ns, "-o", "json").json
     assert phases(gadget, "--cluster-id", "another", "-n", ns) == {"fine": "NoWorkflow", "odd": "NoWorkflow"}
 
 

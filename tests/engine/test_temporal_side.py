@@ -13,8 +13,9 @@ def test_a_workflow_that_is_ended_by_hand_comes_back_with_its_retry_and_its_time
     failing, timed = f"{verb}-failing", f"{verb}-timed"
     running.break_outside(failing)
     running.apply(failing, publish="x")
-    running.apply(timed, notBefore=time.time() + 5)
-    eventually(lambda: running.attempt(failing) and running.phase(timed) == "Waiting")
+    eventually(lambda: running.attempt(failing))
+    running.apply(timed, notBefore=time.time() + 15)
+    eventually(lambda: running.phase(timed) == "Waiting")
     runs = [running.run(name).run_id for name in (failing, timed)]
     for name in (failing, timed):
         more = ["--type", "FirstWorkflowTask", "--reason", "a test"] if verb == "reset" else []
@@ -37,11 +38,13 @@ def test_a_lost_database_loses_no_timer_and_no_deletion(rig):
     operator = rig.start("--check-interval", "1s")
     for name in ("checked", "doomed"):
         rig.settle(name, publish="x")
-    rig.lab.temporal.kill()
-    rig.delete("doomed")
-    (rig.outside / "checked").unlink()
-    rig.lab.wipe_temporal()
-    rig.lab.temporal.start()
+    try:
+        rig.lab.temporal.kill()
+        rig.delete("doomed")
+        (rig.outside / "checked").unlink()
+        rig.lab.wipe_temporal()
+    finally:
+        rig.lab.temporal.start()
     eventually(lambda: not rig.get("doomed") and rig.published("checked") == "x", 60)
     assert rig.published("doomed") is None
     (rig.outside / "checked").write_text("drift")

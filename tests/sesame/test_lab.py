@@ -301,5 +301,10 @@ def test_a_restart_with_another_image_reaches_running_workflows(cluster, operato
     install(cluster, name)
     operator.stop()
     operator.env["PERDURE_SESAME_IMAGE"] = "example.com/sesame:v2"
-    operator.start()
-    eventually(lambda: images().count("example.com/sesame:v2") == 4)
+    try:
+        operator.start()
+        eventually(lambda: images().count("example.com/sesame:v2") == 4)
+    finally:
+        operator.stop()
+        del operator.env["PERDURE_SESAME_IMAGE"]
+        operator.start()
