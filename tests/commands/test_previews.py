@@ -32,6 +32,15 @@ def test_the_servers_defaults_count_and_standard_input_is_read(lab, env, ns):
     assert "+   colour: grey\n" in done.stdout.decode()
 
 
+def test_a_file_and_a_folder_may_have_spaces_in_their_paths(gadget, tmp_path, ns):
+    (folder := tmp_path / "my manifests").mkdir()
+    (path := folder / "desk lamp.yaml").write_text(json.dumps(gadgets.manifest("lamp", ns)))
+    for given in (path, folder):
+        outcome = gadget("diff", "-f", given)
+        assert outcome.code == 1, outcome
+        assert f"+ create ConfigMap {ns}/lamp\n" in outcome.out
+
+
 def test_a_field_that_kubectl_apply_would_remove_is_removed(cluster, gadget, file, ns):
     red = gadgets.manifest("lamp", ns, colour="red")
     cluster.create({**red, "metadata": {**red["metadata"], "annotations": {LAST_APPLIED: json.dumps(red)}}})

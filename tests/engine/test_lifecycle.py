@@ -27,7 +27,8 @@ def test_another_controllers_finalizer_is_neither_lost_nor_brought_back(running)
             version = widget["metadata"]["resourceVersion"]
             return running.patch(name, finalizers=change(finalizers_of(widget)), resourceVersion=version)
         except ApiError as error:
-            assert error.status != 409
+            if error.status == 409:  # the operator wrote first, so try again
+                return None
             raise
 
     names = [f"shared-{number}" for number in range(8)]

@@ -99,7 +99,8 @@ def test_a_silent_watch_catches_up_in_order(proxy, user):
     with ThreadPoolExecutor() as pool, user.watch() as stream:
         with proxy.silence(resource="configmaps") as rule, proxy.lag(0.1):
             first = pool.submit(seen, stream)
-            user.create("a"), user.create("b")
+            user.create("a")
+            user.create("b")
             eventually(lambda: len(rule.events) == 2)
             consistently(lambda: not first.done(), 0.3)
         user.create("c")

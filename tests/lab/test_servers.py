@@ -10,9 +10,15 @@ from perdure.testing import eventually
 
 
 def test_every_server_listens_on_loopback_only(lab):
-    servers = [psutil.Process(server.pid) for server in (lab.etcd, lab.temporal, lab.cluster.server)]
-    listening = [c for server in servers for c in server.net_connections() if c.status == psutil.CONN_LISTEN]
-    assert {connection.laddr.ip for connection in listening} == {"127.0.0.1"}
+    def addresses(process):
+        connections = psutil.Process(process.pid).net_connections()
+        return {each.laddr.ip for each in connections if each.status == psutil.CONN_LISTEN}
+
+    lab.remote()
+    lab.aws()
+    found = {name: addresses(process) for name, process in lab.processes.items() if process.running}
+    assert all(found[name] for name in ("etcd", "temporal", "local-apiserver", "remote-apiserver", "aws"))
+    assert set().union(*found.values()) == {"127.0.0.1"}, found
 
 
 def test_the_remote_cluster_is_separate_and_comes_back_with_its_data(lab):

@@ -41,7 +41,9 @@ def test_a_new_project_passes_its_first_test(kit, project):
     folder = project("no-2")
     (target,) = tomllib.loads((folder / "pyproject.toml").read_text())["project"]["entry-points"][loader.GROUP].values()
     (controller,) = loader.load([target])
-    assert controller.model.model_validate(example := yaml.safe_load((folder / "example.yaml").read_text()))
+    example = yaml.safe_load((folder / "example.yaml").read_text())
+    spec = controller.model.model_validate(example).spec
+    assert example["spec"].keys() <= {field.alias or name for name, field in type(spec).model_fields.items()}
     assert (example["apiVersion"], example["kind"]) == ("widgets.example.org/v1", "No2")
     runpy.run_path("tests/test_controller.py")["test_the_config_map_is_made_repaired_and_removed"](kit)
 

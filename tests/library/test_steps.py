@@ -128,7 +128,8 @@ def test_an_earlier_operators_child_is_taken_over(kit, cluster):
 def test_long_names_that_begin_alike_keep_their_children_apart(kit):
     one = Thing(kit, Gadget, "x" * 200 + "-1").set(first=[config_map("one", key="1")])
     two = Thing(kit, Gadget, "x" * 200 + "-2", one.namespace).set(first=[config_map("two")])
-    one.ready(), two.ready()
+    one.ready()
+    two.ready()
     two.set().ready()
     assert one.child(CONFIG_MAP, "one") and not two.child(CONFIG_MAP, "two")
     kit.cluster.delete(CONFIG_MAP, "one", one.namespace)
@@ -279,7 +280,8 @@ def test_after_a_kill_long_steps_resume_and_what_was_settled_is_left_alone(kit, 
     }
     gadget = Thing(kit, Gadget).set(first=[defaulted, service(80), pod])
     order = Thing(kit, Order, namespace=gadget.namespace).set()
-    gadget.ready(), order.ready()
+    gadget.ready()
+    order.ready()
     assert container_of(gadget)["resources"]["limits"]["cpu"] == "500m"
     assert len(gadget.child(POD)["spec"]["tolerations"]) > 1
     build, trip, doomed = half_way(kit, Build), half_way(kit, Trip), half_way(kit, Build)
@@ -291,10 +293,12 @@ def test_after_a_kill_long_steps_resume_and_what_was_settled_is_left_alone(kit, 
     operator.kill()
     audit, calls = cluster.audit(), order.outside.journal()
     cluster.delete(doomed.manifest)
-    build.outside.take("hold"), trip.outside.take("hold")
+    build.outside.take("hold")
+    trip.outside.take("hold")
     operator.start()
 
-    build.ready(), trip.ready()
+    build.ready()
+    trip.ready()
     assert build.outside.journal("begin") == [("begin", 0, 1), ("begin", HALF, 1)]
     assert build.outside.journal("part") == trip.outside.journal("part") == EVERY_PART
     assert trip.outside.journal("count") == [("count", part) for part in range(PARTS)]
@@ -309,7 +313,8 @@ def test_after_a_kill_long_steps_resume_and_what_was_settled_is_left_alone(kit, 
 
 def test_a_deletion_cancels_a_long_step_before_its_undo(kit):
     build, trip = half_way(kit, Build), half_way(kit, Trip)
-    build.delete(), trip.delete()
+    build.delete()
+    trip.delete()
     assert build.outside.journal()[-2:] == [("end", HALF), ("demolish", "book")]
     eventually(lambda: trip.outside.journal("end"))
     assert trip.outside.journal("part") == EVERY_PART[:HALF]
@@ -328,9 +333,13 @@ def test_a_suspension_pauses_a_long_step(kit):
 
 def test_an_edit_neither_cancels_nor_repeats_a_long_step(kit):
     build, trip = half_way(kit, Build), half_way(kit, Trip)
-    build.set(remark="no input"), trip.annotate({"example.com/touched": "yes"})
-    build.outside.take("hold"), trip.outside.take("hold")
-    build.ready(), trip.ready()
+    build.set(remark="no input")
+    trip.annotate({"example.com/touched": "yes"})
+    consistently(lambda: not build.outside.journal("end") and not trip.outside.journal("end"))
+    build.outside.take("hold")
+    trip.outside.take("hold")
+    build.ready()
+    trip.ready()
     assert len(build.outside.journal("begin")) == 1
     assert build.outside.journal("part") == trip.outside.journal("part") == EVERY_PART
 

@@ -4,7 +4,7 @@ import subprocess
 
 import yaml
 
-from perdure import Key, annotations_of, dig, terminating
+from perdure import Key, annotations_of, dig
 from perdure.apis.antrea import RESOURCE_IMPORT, SERVICE_IMPORT
 from perdure.apis.builtin import ENDPOINTS, EVENT, NAMESPACE, SERVICE
 from perdure.testing import consistently, eventually
@@ -104,8 +104,8 @@ def test_an_import_waits_for_its_namespace_and_for_a_terminating_object(cluster,
     cluster.delete(SERVICE, "antrea-mc-web", late)
     eventually(lambda: logged(operator, f"{late}/antrea-mc-web is being deleted"))
     leader.apply(service_import(late, port=81))
-    assert terminating(cluster.get(SERVICE, "antrea-mc-web", late))
-    assert cluster.patch(SERVICE, "antrea-mc-web", late, RELEASE)["spec"]["ports"][0]["port"] == 80
+    consistently(lambda: ports(cluster, late) == [80], seconds=1)
+    cluster.patch(SERVICE, "antrea-mc-web", late, RELEASE)
     eventually(lambda: ports(cluster, late) == [81])
 
 

@@ -226,7 +226,6 @@ def test_a_silent_server_times_out(aws, monkeypatch):
     monkeypatch.setattr(aws_credentials, "READ_TIMEOUT", 0.05)
     over = threading.Event()
     aws.before(None, over.wait, times=None)
-    aws.hang_up()
     try:
         with pytest.raises(Passing, match="no answer"):
             Connector().connect(AWS, aws.secret()).zones()
