@@ -16,6 +16,10 @@ from perdure.apis.kind import Json
 _WRITES = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 
 
+class HangUp(Exception):
+    """Makes the proxy break the client's connection."""
+
+
 @dataclass(eq=False)
 class Call:
     """`verb` and `resource` are as in RBAC (`patch`, `services/status`).
@@ -96,7 +100,6 @@ class Rule:
     times: int | None
     _end: Callable[[Rule], None] = field(repr=False)
     answer: tuple[int, bytes, Mapping[str, str]] = field(default=(0, b"", {}), repr=False)
-    seconds: float = 0
     hits: list[Call] = field(default_factory=list)
     """The requests that it has been applied to. A reply counts once the server has given it."""
     events: list[bytes] = field(default_factory=list, repr=False)

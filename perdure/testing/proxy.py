@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import json
 import ssl
 import threading
-import time
 from collections.abc import Callable, Coroutine, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 
@@ -18,16 +15,15 @@ from aiohttp import web
 from yarl import URL
 
 from perdure.apis.kind import Json
-from perdure.kube.client import lines_of
 from perdure.lab import Cluster
 from perdure.lab.network import HOST
-from perdure.testing.calls import Call, Rule, Where, matches
+from perdure.testing.calls import Call, HangUp, Rule, Where, matches
+from perdure.testing.watches import OpenWatch
 
 T = TypeVar("T")
 
-_ON_WATCHES = ("lag", "silence", "skip")
+_ON_WATCHES = ("silence", "skip")
 _PER_HOP = ("host", "connection", "content-length", "transfer-encoding", "accept-encoding", "content-encoding")
-_EVENT_HEAD = 20  # enough of a line to tell its type
 
 
 class Proxy:
@@ -49,7 +45,7 @@ class Proxy:
         self._target = target
         self._calls: list[Call] = []
         self._rules: list[Rule] = []
-        self._watches: set[_Watch] = set()
+        self._watches: set[OpenWatch] = set()
         self.on_request: Callable[[Call], None] | None = None
         """Is shown each request before any rule is, in the proxy's thread."""
         self.on_event: Callable[[Call, bytes], None] | None = None
@@ -103,10 +99,6 @@ class Proxy:
     def drop_reply(self, *, times: int | None = None, **where: Unpack[Where]) -> Rule:
         """Lets the server act, and then hangs up."""
         return self._add("drop reply", where, times)
-
-    def lag(self, seconds: float, *, times: int | None = None, **where: Unpack[Where]) -> Rule:
-        """Watches deliver each event that much later, in order."""
-        return self._add("lag", where, times, seconds=seconds)
 
     def silence(self, *, times: int | None = None, **where: Unpack[Where]) -> Rule:
         """Watches stay open and say nothing, not even that they have ended. They catch up when the rule is lifted."""
@@ -186,7 +178,7 @@ class Proxy:
             self.on_request(call)
         try:
             return await self._forward(request, call)
-        except (_HangUp, aiohttp.ClientError, ConnectionError):  # a server that is away looks so to the client
+        except (HangUp, aiohttp.ClientError, ConnectionError):  # a server that is away looks so to the client
             if request.transport:
                 request.transport.abort()
             return web.Response()
@@ -216,86 +208,21 @@ class Proxy:
             return web.Response(status=reply.status, body=body, headers=_end_to_end(reply.headers))
 
     async def _stream(self, request: web.BaseRequest, call: Call, reply: aiohttp.ClientResponse) -> web.StreamResponse:
-        response, watch = web.StreamResponse(headers=_end_to_end(reply.headers)), _Watch(call)
+        response, watch = web.StreamResponse(headers=_end_to_end(reply.headers)), OpenWatch(call, self._show_event)
         for rule in self._rules:
             if rule.action in _ON_WATCHES:
                 watch.offer(rule)
         self._watches.add(watch)
-        tasks = [asyncio.create_task(self._receive(watch, reply))]
         try:
             await response.prepare(request)
-            tasks.append(sending := asyncio.create_task(watch.send(response)))
-            endings: list[asyncio.Future[Any]] = [sending, watch.interrupted]
-            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-            if not watch.interrupted.done():
-                sending.result()
-            elif last_line := watch.interrupted.result():
-                sending.cancel()
-                await response.write(last_line)
-            else:
-                raise _HangUp
+            await watch.relay(reply, response)
             return response
         finally:
             self._watches.discard(watch)
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _receive(self, watch: _Watch, reply: aiohttp.ClientResponse) -> None:
-        end: bytes | None = None
-        with contextlib.suppress(aiohttp.ClientError):
-            async for line in lines_of(reply):
-                if self.on_event:
-                    self.on_event(watch.call, line)
-                watch.receive(line)
-            end = b""
-        watch.queue.put_nowait((0, end))
-
-
-class _HangUp(Exception):
-    pass
-
-
-@dataclass(eq=False)
-class _Watch:
-    """An open watch. Its queue holds lines with the time when each is due, and last b"" or, if it broke, None."""
-
-    call: Call
-    rules: list[Rule] = field(default_factory=list)
-    queue: asyncio.Queue[tuple[float, bytes | None]] = field(default_factory=asyncio.Queue)
-    interrupted: asyncio.Future[bytes | None] = field(default_factory=asyncio.Future)
-
-    def offer(self, rule: Rule) -> None:
-        if rule.take(self.call):
-            self.rules.append(rule)
-            rule.hits.append(self.call)
-
-    def interrupt(self, last_line: bytes | None) -> None:
-        if not self.interrupted.done():
-            self.interrupted.set_result(last_line)
-
-    def receive(self, line: bytes) -> None:
-        active = [rule for rule in self.rules if not rule.ended.is_set()]
-        for rule in () if b"BOOKMARK" in line[:_EVENT_HEAD] else active:
-            rule.events.append(line)
-        # Nothing may follow a skipped event: the client would resume from beyond it.
-        if not any(rule.action == "skip" for rule in self.rules):
-            self.queue.put_nowait((time.monotonic() + sum(rule.seconds for rule in active), line))
-
-    async def send(self, response: web.StreamResponse) -> None:
-        while True:
-            due, line = await self.queue.get()
-            await asyncio.sleep(due - time.monotonic())
-            for rule in self.rules:
-                if rule.action == "silence":
-                    await rule.ended.wait()
-                    if rule.dropped:
-                        raise _HangUp
-            if line is None:
-                raise _HangUp
-            if not line:
-                return
-            await response.write(line)
+    def _show_event(self, call: Call, line: bytes) -> None:
+        if self.on_event:
+            self.on_event(call, line)
 
 
 async def _obstruct(rule: Rule, call: Call) -> None:
@@ -303,7 +230,7 @@ async def _obstruct(rule: Rule, call: Call) -> None:
     if rule.action.startswith("hold"):
         await rule.ended.wait()
     if rule.dropped or rule.action.startswith("drop"):
-        raise _HangUp
+        raise HangUp
 
 
 def _end_to_end(headers: Mapping[str, str]) -> dict[str, str]:

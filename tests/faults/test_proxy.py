@@ -97,7 +97,7 @@ def test_a_hold_ends_either_way(proxy, user, fault, stored):
 
 def test_a_silent_watch_catches_up_in_order(proxy, user):
     with ThreadPoolExecutor() as pool, user.watch() as stream:
-        with proxy.silence(resource="configmaps") as rule, proxy.lag(0.1):
+        with proxy.silence(resource="configmaps") as rule:
             first = pool.submit(seen, stream)
             user.create("a")
             user.create("b")
