@@ -14,6 +14,7 @@ from perdure.lab.network import HOST, Ports
 from perdure.testing import eventually
 
 ROOT = Path(__file__).parents[1]
+HANG_UP = 0
 
 
 def manifest(kind, name, namespace=None, metadata=None, **content):
@@ -88,3 +89,8 @@ def ready_operator(lab, controllers, *flags, env=None):
     ):
         await_ready(operator, address)
         yield operator
+
+
+def refuse(proxy, status):
+    """A rule that gives new requests this status, or no answer for HANG_UP. Open watches keep flowing."""
+    return proxy.drop_request() if status == HANG_UP else proxy.answer(status)

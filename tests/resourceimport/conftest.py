@@ -2,32 +2,30 @@ import pytest
 
 from perdure.apis.antrea import RESOURCE_IMPORT
 from perdure.testing import eventually
+from perdure.testing.proxy import Proxy
 from tests.confined import confined_operator
 from tests.resourceimport import scenario
-from tests.resourceimport.gate import Gate
 from tests.resourceimport.looks import imported
 from tests.resourceimport.objects import LEADER_NAMESPACE
 
 
 @pytest.fixture(scope="package")
-def gate(lab):
-    with Gate(lab.remote()) as started:
+def proxy(lab):
+    with Proxy(lab.remote()) as started:
         yield started
 
 
 @pytest.fixture(scope="package")
-def operator(lab, gate):
+def operator(lab, proxy):
     flags = [flag for flag in scenario.prepare(lab) if not flag.startswith("--leader-kubeconfig")]
-    kubeconfig = lab.remote().write_kubeconfig(lab.dir / "leader-gate.kubeconfig", url=gate.url)
-    with confined_operator(lab, "resourceimport", *flags, f"--leader-kubeconfig={kubeconfig}") as process:
+    with confined_operator(lab, "resourceimport", *flags, f"--leader-kubeconfig={proxy.kubeconfig}") as process:
         yield process
 
 
 @pytest.fixture
-def leader(lab, operator, gate):
+def leader(lab, operator):
     """The leader, with the operator running. Afterwards every import is withdrawn, and nothing may be left."""
     operator.start()
     yield lab.remote()
-    gate.refusal = None
     lab.remote().request("DELETE", lab.remote().path(RESOURCE_IMPORT, namespace=LEADER_NAMESPACE))
     eventually(lambda: not imported(lab.cluster))

@@ -1,9 +1,10 @@
 """A leader that is away, unwell or empty must not empty the member."""
 
+from contextlib import ExitStack
+
 from perdure.apis.antrea import RESOURCE_IMPORT, TIER
 from perdure.apis.builtin import ENDPOINTS, SERVICE
 from perdure.testing import eventually
-from tests.resourceimport.gate import HANG_UP
 from tests.resourceimport.looks import imported, logged, ports
 from tests.resourceimport.objects import (
     LEADER_NAMESPACE,
@@ -12,35 +13,39 @@ from tests.resourceimport.objects import (
     policy_import,
     service_import,
 )
-from tests.support import manifest
+from tests.support import HANG_UP, manifest, refuse
 
 
-def test_only_a_successful_answer_deletes_even_when_the_watch_saw_the_import_go(cluster, leader, gate, operator, ns):
+def test_only_a_successful_answer_deletes_even_when_the_watch_saw_the_import_go(cluster, leader, proxy, operator, ns):
     refusals = (401, 403, 404, 500, 503, HANG_UP)
     imports = {refusal: leader.apply(endpoints_import(ns, f"s{refusal}")) for refusal in refusals}
     tier = cluster.create(manifest(TIER, ns, spec={"priority": 20}))
     leader.apply(policy_import(ns, tier=ns))
     before = eventually(lambda: len(found := imported(cluster)) == len(refusals) + 1 and found)
 
-    for refusal, published in imports.items():
-        gate.refusal = refusal
-        leader.delete(published)
-        eventually(lambda refusal=refusal: logged(operator, f"{ns}/antrea-mc-s{refusal}", "in the leader cluster"))
-        assert gate.refused[refusal]
-    cluster.delete(tier)
-    eventually(lambda: logged(operator, f"{ns}-policy", "in the leader cluster"))
-    assert imported(cluster) == before
+    with ExitStack() as stack:
+        earlier = None
+        for refusal, published in imports.items():
+            rule = stack.enter_context(refuse(proxy, refusal))
+            if earlier:
+                earlier.lift()  # only now, or a request could get through between the two
+            leader.delete(published)
+            eventually(lambda refusal=refusal: logged(operator, f"{ns}/antrea-mc-s{refusal}", "in the leader cluster"))
+            assert rule.hits
+            earlier = rule
+        cluster.delete(tier)
+        eventually(lambda: logged(operator, f"{ns}-policy", "in the leader cluster"))
+        assert imported(cluster) == before
 
-    gate.refusal = None
     eventually(lambda: not imported(cluster))
 
 
-def test_the_member_is_repaired_from_what_the_leader_last_said(cluster, leader, gate, ns):
+def test_the_member_is_repaired_from_what_the_leader_last_said(cluster, leader, proxy, ns):
     leader.apply(service_import(ns))
     eventually(lambda: len(imported(cluster)) == 2)
-    gate.refusal = HANG_UP
-    cluster.delete(SERVICE, "antrea-mc-web", ns)
-    eventually(lambda: ports(cluster, ns) == [80])
+    with proxy.drop_request():
+        cluster.delete(SERVICE, "antrea-mc-web", ns)
+        eventually(lambda: ports(cluster, ns) == [80])
 
 
 def test_deletions_seen_on_the_watch_are_not_held_back(cluster, leader, ns):
@@ -51,7 +56,7 @@ def test_deletions_seen_on_the_watch_are_not_held_back(cluster, leader, ns):
     eventually(lambda: not imported(cluster))
 
 
-def test_a_start_without_the_leader_and_then_with_an_empty_one(cluster, leader, gate, operator, ns):
+def test_a_start_without_the_leader_and_then_with_an_empty_one(cluster, leader, proxy, operator, ns):
     def leave(name):
         return cluster.create(manifest(ENDPOINTS, f"antrea-mc-{name}", ns, {"annotations": {SERVICE_MARKER: "true"}}))
 
@@ -61,12 +66,12 @@ def test_a_start_without_the_leader_and_then_with_an_empty_one(cluster, leader, 
     operator.stop()
     leader.request("DELETE", leader.path(RESOURCE_IMPORT, namespace=LEADER_NAMESPACE))
     leftovers = [leave(f"{number:02}") for number in range(11)]
-    before, gate.refusal, tries = imported(cluster), HANG_UP, gate.refused[HANG_UP]
-    operator.start()
-    eventually(lambda: gate.refused[HANG_UP] >= tries + 3)
-    assert imported(cluster) == before
+    before = imported(cluster)
+    with proxy.drop_request() as away:
+        operator.start()
+        eventually(lambda: len(away.hits) >= 3)
+        assert imported(cluster) == before
 
-    gate.refusal = None
     eventually(lambda: all(held(key.name) for key in before))
     assert imported(cluster) == before
 

@@ -4,22 +4,22 @@ import pytest
 
 from perdure.apis.kubeslice import SERVICE_EXPORT
 from perdure.testing import eventually
+from perdure.testing.proxy import Proxy
 from tests.confined import confined_operator
 from tests.serviceexport import scenario
-from tests.serviceexport.relay import Relay
 from tests.serviceexport.shop import Shop
 
 
 @pytest.fixture(scope="module")
-def relay(lab):
-    with Relay(lab.remote()) as started:
+def proxy(lab):
+    with Proxy(lab.remote()) as started:
         yield started
 
 
 @pytest.fixture(scope="module")
-def operator(lab, relay, metrics_address):
+def operator(lab, proxy, metrics_address):
     flags = scenario.prepare(lab)
-    flags[flags.index("--hub-kubeconfig") + 1] = lab.remote().write_kubeconfig(lab.dir / "relayed-hub", url=relay.url)
+    flags[flags.index("--hub-kubeconfig") + 1] = proxy.kubeconfig
     flags += ["--metrics-bind-address", metrics_address, "--disabled-events", "ServiceExportStatusPending,Other"]
     with confined_operator(lab, "serviceexport", *flags) as process:
         yield process

@@ -11,9 +11,8 @@ from perdure.apis.kubeslice import SERVICE_EXPORT, SERVICE_EXPORT_CONFIG, SLICE
 from perdure.lab import ApiError
 from perdure.testing import consistently, eventually
 from tests.serviceexport import scenario
-from tests.serviceexport.relay import AWAY
 from tests.serviceexport.shop import CLUSTER, FINALIZER, PROJECT, SYSTEM
-from tests.support import ROOT, manifest, metrics_at
+from tests.support import HANG_UP, ROOT, manifest, metrics_at, refuse
 
 PODS = {"cart-a": "10.7.0.10", "cart-b": "10.7.0.11"}
 EXAMPLES = ROOT / "examples" / "serviceexport"
@@ -126,16 +125,17 @@ def test_events_are_kubeslices(shop):
     }
 
 
-@pytest.mark.parametrize("answer", [AWAY, 401, 403, 503])
-def test_a_failing_hub_loses_nothing_and_is_caught_up_with(shop, relay, answer):
+@pytest.mark.parametrize("answer", [HANG_UP, 401, 403, 503])
+def test_a_failing_hub_loses_nothing_and_is_caught_up_with(shop, proxy, answer):
     shop.open(PODS, gateway=True)
     for name in ("cart", "doomed", "settled"):
         shop.export(name)
     for name in ("cart", "doomed", "settled"):
         shop.reaches("READY", name)
 
-    with relay.failing(answer):
-        audits = shop.cluster.audit(), shop.hub.audit()
+    with refuse(proxy, answer) as refused:
+        proxy.cut()
+        audit = shop.cluster.audit()
         shop.unexport("doomed")
         shop.export(aliases=["cart.example"])
         shop.export("new")
@@ -144,7 +144,8 @@ def test_a_failing_hub_loses_nothing_and_is_caught_up_with(shop, relay, answer):
         eventually(lambda: "SyncServiceExportStatusFailed" in shop.events())
         assert shop.get("doomed")["metadata"]["finalizers"] == [FINALIZER]
         assert shop.status("settled")["exportStatus"] == "READY"
-        assert [write for audit in audits for write in audit.writes() if write.verb == "delete"] == []
+        assert [write for write in audit.writes() if write.verb == "delete"] == []
+        assert {call.name for call in refused.hits if call.verb == "delete"} <= {shop.record_name("doomed")}
 
     assert shop.reaches("READY")["lastSync"]
     assert shop.record()["spec"]["aliases"] == ["cart.example"]
@@ -153,7 +154,7 @@ def test_a_failing_hub_loses_nothing_and_is_caught_up_with(shop, relay, answer):
     assert not (shop.record("doomed") or shop.route("doomed") or shop.entries("doomed"))
 
 
-def test_a_start_without_istio_and_without_the_hub(lab, shops, operator, relay, metrics_address):
+def test_a_start_without_istio_and_without_the_hub(lab, shops, operator, proxy, metrics_address):
     direct, routed = shops().open(PODS), shops().open(PODS, gateway=True)
     direct.export("settled", aliases=["cart.example"])
     direct.reaches("READY", "settled")
@@ -164,7 +165,7 @@ def test_a_start_without_istio_and_without_the_hub(lab, shops, operator, relay, 
     eventually(lambda: not any(lab.cluster.get(CRD, kind.resource) for kind in (SERVICE_ENTRY, VIRTUAL_SERVICE)))
     audits = lab.cluster.audit(), lab.remote().audit()
     try:
-        with relay.failing(AWAY):
+        with proxy.drop_request():
             operator.start()
             direct.export()
             direct.reaches("ERROR", availableEndpoints=2)
