@@ -24,6 +24,7 @@ from tests.apischeme.openshift import (
     VPN,
     Scheme,
 )
+from tests.faults.scenarios import walk
 from tests.support import ROOT, manifest, metrics_at
 
 EXAMPLES = ROOT / "examples" / "apischeme"
@@ -46,18 +47,7 @@ def publish(lab, scheme):
 
 
 def test_the_scenario_ends_alike_for_two_instances(lab, operator):
-    names, seen = ("walk", "2nd-walk"), {}
-    try:
-        for phase in ("create", "change", "delete"):
-            for name in names:
-                getattr(scenario, phase)(lab, name)
-            for name in names:
-                eventually(lambda name=name, phase=phase: scenario.converged(lab, name, phase))
-            seen[phase], other = (scenario.snapshot(lab, name) for name in names)
-            assert seen[phase] == other
-    finally:
-        for name in names:
-            scenario.cleanup(lab, name)
+    seen = walk(lab, scenario, ("walk", "2nd-walk"))
     assert seen["change"]["scheme"]["ledger"] == '{"NAME-b":["balancer of NAME-b"]}'
     assert list(seen["delete"]["services"]) == ["NAME-b", "NAME-other"]
     assert seen["delete"]["services"]["NAME-other"] == seen["create"]["services"]["NAME-other"]

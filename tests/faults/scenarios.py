@@ -1,7 +1,10 @@
-"""The bundled controllers' scenarios."""
+"""The bundled controllers' scenarios, and a walk through one."""
 
 from importlib import import_module
 from types import SimpleNamespace
+
+from perdure.testing import eventually
+from perdure.testing.faults.scenario import PHASES
 
 CONTROLLERS = ("sesame", "globalservice", "serviceexport", "resourceimport", "apischeme")
 
@@ -13,3 +16,28 @@ def scenario_of(controller):
     # A frequent check of the DNS would make up for a lost wake, and so hide it.
     slow = {"prepare": lambda lab: [*module.prepare(lab), "--dns-check-interval=10m"]}
     return SimpleNamespace(**vars(module) | slow)
+
+
+def walk(lab, scenario, names, *, patience=0):
+    """Takes two instances through each phase, and returns the snapshots, by phase, on which they must agree.
+
+    `patience` is how many seconds they may still differ after both have converged.
+    """
+
+    def alike():
+        first, second = (scenario.snapshot(lab, name) for name in names)
+        assert first == second, f"{first} != {second}"
+        return first
+
+    seen = {}
+    try:
+        for phase in PHASES:
+            for name in names:
+                getattr(scenario, phase)(lab, name)
+            for name in names:
+                eventually(lambda name=name, phase=phase: scenario.converged(lab, name, phase))
+            seen[phase] = eventually(alike, patience)
+    finally:
+        for name in names:
+            scenario.cleanup(lab, name)
+    return seen

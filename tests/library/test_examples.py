@@ -9,11 +9,9 @@ from psycopg import sql
 
 from examples.database.database import Database, name_of
 from examples.website.website import Website
-from perdure import Settings
-from perdure.apis.builtin import CLUSTER_ROLE, CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE
-from perdure.engine.permissions import rules
-from perdure.runtime import loader
+from perdure.apis.builtin import CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE
 from perdure.testing import Kit, eventually
+from tests.confined import account
 from tests.library import postgres
 from tests.library.things import Thing
 from tests.support import ROOT
@@ -42,20 +40,9 @@ def server(lab):
 @pytest.fixture(scope="module")
 def operator(lab, server):
     """With only the permissions that follow from the declarations."""
-    cluster, namespace = lab.cluster, lab.cluster.namespace()
-    (granted,) = rules(dict.fromkeys(loader.load([WEBSITE, DATABASE]), Settings())).values()
-    rbac = {"apiVersion": CLUSTER_ROLE.api_version, "metadata": {"name": namespace}}
-    account = {"kind": "ServiceAccount", "name": "examples", "namespace": namespace}
-    role = {"apiGroup": CLUSTER_ROLE.group, "kind": "ClusterRole", "name": namespace}
-    cluster.create(
-        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "examples", "namespace": namespace}}
-    )
-    cluster.create({**rbac, "kind": "ClusterRole", "rules": [rule.to_json() for rule in granted]})
-    cluster.create({**rbac, "kind": "ClusterRoleBinding", "subjects": [account], "roleRef": role})
-    flags = [*server.flags, "--cluster-id=lab", "--log-level=debug"]
-    env = {**server.env, "KUBECONFIG": cluster.kubeconfig_for("examples", namespace)}
-    with Kit(lab) as kit:
-        yield kit.run(f"{WEBSITE},{DATABASE}", *flags, env=env)
+    controllers, flags = f"{WEBSITE},{DATABASE}", [*server.flags, "--cluster-id=lab", "--log-level=debug"]
+    with account(lab.cluster, f"--controllers={controllers}") as granted, Kit(lab) as kit:
+        yield kit.run(controllers, *flags, env={**server.env, "KUBECONFIG": granted.kubeconfig()})
 
 
 def secret(thing):

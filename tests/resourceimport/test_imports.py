@@ -8,6 +8,7 @@ from perdure import Key, annotations_of, dig
 from perdure.apis.antrea import RESOURCE_IMPORT, SERVICE_IMPORT
 from perdure.apis.builtin import ENDPOINTS, EVENT, NAMESPACE, SERVICE
 from perdure.testing import consistently, eventually
+from tests.faults.scenarios import walk
 from tests.resourceimport import scenario
 from tests.resourceimport.looks import imported, logged, ports
 from tests.resourceimport.objects import (
@@ -29,17 +30,10 @@ def suspend(value):
 
 
 def test_the_scenario_gives_equal_instances_and_never_writes_the_leader(lab, leader):
-    names, audit = ["import-one", "import-two"], leader.audit()
-    for phase in ("create", "change", "delete"):
-        for name in names:
-            getattr(scenario, phase)(lab, name)
-        eventually(lambda phase=phase: all(scenario.converged(lab, name, phase) for name in names))
-        first, second = (scenario.snapshot(lab, name) for name in names)
-        assert first == second
-        assert len(first["member"]) == (2 if phase == "delete" else 7)
+    audit = leader.audit()
+    seen = walk(lab, scenario, ("import-one", "import-two"))
+    assert {phase: len(each["member"]) for phase, each in seen.items()} == {"create": 7, "change": 7, "delete": 2}
     assert audit.writes() == []
-    for name in names:
-        scenario.cleanup(lab, name)
 
 
 def test_the_example(cluster, leader):

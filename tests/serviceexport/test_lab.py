@@ -10,6 +10,7 @@ from perdure.apis.istio import SERVICE_ENTRY, VIRTUAL_SERVICE
 from perdure.apis.kubeslice import SERVICE_EXPORT, SERVICE_EXPORT_CONFIG, SLICE
 from perdure.lab import ApiError
 from perdure.testing import consistently, eventually
+from tests.faults.scenarios import walk
 from tests.serviceexport import scenario
 from tests.serviceexport.shop import CLUSTER, FINALIZER, PROJECT, SYSTEM
 from tests.support import HANG_UP, ROOT, manifest, metrics_at, refuse
@@ -33,16 +34,7 @@ def weights(shop, kind):
 
 
 def test_the_scenario_ends_alike_for_two_instances(lab, operator):
-    names, seen = ("one", "two"), {}
-    for phase in ("create", "change", "delete"):
-        for name in names:
-            getattr(scenario, phase)(lab, name)
-        eventually(lambda phase=phase: all(scenario.converged(lab, name, phase) for name in names))
-        eventually(lambda: scenario.snapshot(lab, "one") == scenario.snapshot(lab, "two"))
-        seen[phase] = scenario.snapshot(lab, "one")
-    for name in names:
-        scenario.cleanup(lab, name)
-
+    seen = walk(lab, scenario, ("one", "two"), patience=30)
     entries = [entry["metadata"]["name"] for entry in seen["create"]["entries"]]
     assert entries == ["cart-a-NAME-ingress", "cart-b-cart-NAME-ingress"]
     assert seen["create"]["record"]["spec"]["serviceDiscoveryEndpoints"] == [

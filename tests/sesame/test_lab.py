@@ -10,6 +10,7 @@ from perdure.apis.sesame import SESAME
 from perdure.kube.patches import patched, plain
 from perdure.lab import ApiError
 from perdure.testing import consistently, eventually
+from tests.faults.scenarios import walk
 from tests.sesame import scenario
 from tests.sesame.kit import available, manifests, owned_by, ports, sesame, stored
 
@@ -75,16 +76,8 @@ def node_ports(cluster, target):
 
 
 def test_scenario(lab, name):
-    twins = [f"{name}-a", f"{name}-b"]
-    for phase in ("create", "change", "delete"):
-        for each in twins:
-            getattr(scenario, phase)(lab, each)
-        eventually(lambda phase=phase: all(scenario.converged(lab, each, phase) for each in twins))
-        first, second = (scenario.snapshot(lab, each) for each in twins)
-        assert first == second
-    assert {place for place, obj in first.items() if obj} == {"Namespace", "bystander"}
-    for each in twins:
-        scenario.cleanup(lab, each)
+    seen = walk(lab, scenario, (f"{name}-a", f"{name}-b"))
+    assert {place for place, obj in seen["delete"].items() if obj} == {"Namespace", "bystander"}
 
 
 def test_a_replicas_edit_is_one_request_even_beside_foreign_objects(cluster, name):
