@@ -18,7 +18,7 @@ from tests.resourceimport import scenario as resourceimport
 from tests.serviceexport import scenario as serviceexport
 from tests.serviceexport.shop import Shop
 from tests.sesame import scenario as sesame
-from tests.sesame.kit import sesame as sesame_manifest
+from tests.sesame.objects import sesame as sesame_manifest
 from tests.support import manifest, ready_operator
 
 SCENARIOS = (apischeme, globalservice, resourceimport, serviceexport, sesame)

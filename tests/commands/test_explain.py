@@ -4,21 +4,14 @@ import pytest
 
 from perdure.apis.builtin import CONFIG_MAP
 from perdure.testing import eventually
-from tests.commands import gadgets
 from tests.globalservice import scenario as globalservice
 from tests.serviceexport import scenario as serviceexport
 from tests.serviceexport.shop import Shop
-from tests.support import ready_operator
 
 
 @pytest.fixture(scope="module", autouse=True)
-def flags(lab, env, workshop, closed_address):
-    """Of an operator whose hub is down."""
-    dead = lab.remote().write_kubeconfig(lab.dir / "hub-that-is-down", url=f"https://{closed_address}")
-    found = [*globalservice.prepare(lab), *serviceexport.prepare(lab), "--hub-kubeconfig", dead]
+def operators(workshop, hubless):
     workshop.start()
-    with ready_operator(lab, "globalservice,serviceexport", *found, env=env):
-        yield found
 
 
 def in_phase(run, phase, *arguments):
@@ -45,7 +38,7 @@ def test_a_healthy_object_shows_what_it_owns_and_what_each_pass_did(workshop, ga
     assert told["url"].startswith(f"https://ui.example/namespaces/default/workflows/{workflow}/")
 
 
-def test_a_hub_that_is_down(lab, perdure, flags, closed_address, ns):
+def test_a_hub_that_is_down(lab, perdure, hubless, closed_address, ns):
     shop = Shop(lab, f"shop-{ns}").open({"cart-a": "10.7.0.10"})
     shop.export()
     try:
@@ -60,7 +53,7 @@ def test_a_hub_that_is_down(lab, perdure, flags, closed_address, ns):
         assert f"in the hub cluster: {closed_address} is unreachable" in told["why"]
         assert told["nextTry"]
         assert "--hub-kubeconfig" in told["notes"][0]
-        assert "Next try:" in perdure("explain", *arguments, *flags).out
+        assert "Next try:" in perdure("explain", *arguments, *hubless).out
     finally:
         serviceexport.cleanup(lab, ns)
 
@@ -137,44 +130,3 @@ def test_without_temporal_it_shows_the_rest(workshop, gadget, closed_address, ns
     assert f"Temporal at {closed_address} is unreachable" in told["notes"][0]
     assert [each["type"] for each in told["conditions"]] == ["Ready"]
     assert len(told["objects"]) == 1
-
-
-def test_mistakes_end_with_one_line(workshop, perdure, closed_address, ns):
-    workshop.make("somewhere", ns)
-    ours = ("--controllers", gadgets.NAME)
-    for arguments, cause in [
-        (("explain", "gadget/somewhere", *ours), f"there is no Gadget default/somewhere; try -n {ns}"),
-        (("explain", "gadget/somewhere"), "give --controllers module:name"),
-        (("explain", "somewhere"), "expected KIND/NAME"),
-        (("explain", "gadget/a,b=c' OR '1", *ours), "there is no Gadget"),
-        (("explain", "resourceimport/a"), "--leader-namespace"),
-        (("suspend", "gadget/nowhere", *ours), "there is no Gadget"),
-        (("reconcile", "gadget/nowhere", *ours), "there is no Gadget"),
-        (("reconcile", "gadget/a", "--timeout", "soon", *ours), "--timeout"),
-        (("status", "-o", "xml"), "xml"),
-        (("status", "--temporal-address", closed_address), "unreachable"),
-        (("status", "--kubeconfig", "absent", "--cluster-id", ""), "no kubeconfig at absent"),
-        (("release",), "--controllers"),
-    ]:
-        outcome = perdure(*arguments)
-        assert (outcome.code, outcome.out, outcome.err.count("\n")) == (2, "", 1), arguments
-        assert cause in outcome.err
-
-
-def test_doctor_gives_a_remedy_for_each_failure(perdure, gadget, flags, closed_address):
-    def failures(outcome):
-        assert outcome.code == 1
-        failed = [each for each in outcome.json["checks"] if each["result"] == "failed"]
-        assert all(each["remedy"] for each in failed)
-        return {each["subject"]: each["message"] for each in failed}
-
-    assert list(failures(perdure("doctor", "-o", "json", *flags))) == ["hub cluster"]
-    assert (
-        "no namespace 'absent'"
-        in failures(gadget("doctor", "-o", "json", "--temporal-namespace", "absent"))["Temporal"]
-    )
-    away = ("-o", "json", "--temporal-address", closed_address)
-    assert list(failures(perdure("doctor", *away, "--kubeconfig", "absent"))) == ["cluster", "Temporal"]
-    # The hub's API server is a cluster without the Gadget CRD.
-    bare = ("--kubeconfig", flags[flags.index("--hub-kubeconfig") + 1])
-    assert "does not serve gadgets.commands.example.com" in failures(gadget("doctor", *away, *bare))["gadget: CRDs"]

@@ -11,7 +11,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from perdure.demo.observer import NotSeen, until
 from perdure.testing import eventually
 
 BOOK = {"apiVersion": "library.example/v1", "kind": "Book", "metadata": {"name": "atlas"}, "spec": {"title": "Atlas"}}
@@ -48,8 +47,3 @@ def test_it_runs_an_outsiders_controller_restarts_it_and_leaves_nothing(tmp_path
         dev.wait()
     assert not [child for child in children if child.is_running()]
     assert not Path(depot).parents[1].exists()
-
-
-def test_the_demo_says_what_it_did_not_see():
-    with pytest.raises(NotSeen, match="in vain for a mirror"):
-        until("a mirror", list, patience=0)

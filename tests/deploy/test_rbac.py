@@ -1,50 +1,14 @@
 """`perdure rbac`. Each controller's own tests show that its roles suffice: see tests/confined.py."""
 
-from typing import Self
-
 import pytest
 import yaml
-from pydantic import model_validator
 
-from perdure import Controller, Permission, Settings, Watch, Workflow, step
-from perdure.apis.builtin import CONFIG_MAP, NAMESPACE, SECRET
+from perdure.apis.builtin import NAMESPACE
 from perdure.testing import eventually
 from tests.confined import account, confined_operator, rbac
 from tests.support import ROOT, exit_code
 
-
-class VaultSettings(Settings):
-    vault_url: str
-    vault_namespace: str
-    key_namespace: str = "keys"
-
-
-class PairedSettings(VaultSettings):
-    @model_validator(mode="after")
-    def _secure(self) -> Self:
-        assert self.vault_url.startswith("https:")
-        return self
-
-
-@step
-async def look(ctx):
-    pass
-
-
-def _vault(settings):
-    return Controller(
-        "vault",
-        CONFIG_MAP,
-        Workflow("Vault", ensure=[look]),
-        watches=[Watch(CONFIG_MAP, namespace=lambda settings: settings.vault_namespace)],
-        permissions=[Permission(SECRET, ["get"], namespace=lambda settings: settings.key_namespace, names=["key"])],
-        settings=settings,
-        status=None,
-    )
-
-
-vault, paired = _vault(VaultSettings), _vault(PairedSettings)
-VAULT, PAIRED = (f"--controllers=tests.deploy.test_rbac:{name}" for name in ("vault", "paired"))
+VAULT, PAIRED = (f"--controllers=tests.deploy.vault:{name}" for name in ("vault", "paired"))
 
 
 def places(manifests):

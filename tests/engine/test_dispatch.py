@@ -3,38 +3,17 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-import pytest
-
-from perdure import ApiError, Controller, Index, Key, Waiting, Watch, Workflow, step
-from perdure.access import Write
-from perdure.apis.builtin import CONFIG_MAP, SECRET, SERVICE
-from perdure.engine.repeats import Fights
-from perdure.engine.running import judge
+from perdure import Key
+from perdure.apis.builtin import CONFIG_MAP, SERVICE
+from perdure.durable.messages import Wake
 from perdure.runtime.audit import Audit
 from perdure.runtime.dispatcher import Dispatcher
+from perdure.runtime.queue import Entry, Queue
 from perdure.runtime.router import Router
 from tests.cache import bound
+from tests.engine.marker import MARKER
 
 READY = ("Ready", "", "", False)
-
-
-@step
-async def mark(ctx):
-    await ctx.update(ctx.kind, ctx.raw, {"data": {"marked": "yes"}})
-
-
-@step
-async def remove(ctx):
-    await ctx.delete(ctx.kind, ctx.raw)
-
-
-MARKER = Controller(
-    "marker",
-    CONFIG_MAP,
-    Workflow("Marker", ensure=[mark], sweep=[remove]),
-    watches=[Watch(SERVICE, wakes=lambda _, service: [Key.of(service)._replace(kind="Service")])],
-    status=None,
-)
 
 
 def put(binding, kind, name, version=1, **fields):
@@ -94,28 +73,17 @@ def test_the_audit_starts_a_sweep_that_temporal_has_lost():
     assert asyncio.run(run()) == [Key("a", "orphan", "Service")]
 
 
-def test_a_denied_clean_up_is_retried_though_a_denied_write_is_not():
-    denial = ApiError("delete Service a/b", 400, "admission webhook denied the request")
-    outcomes = [judge(MARKER, "remove", denial, cleaning=cleaning).problem.outcome for cleaning in (False, True)]
-    assert outcomes == ["refused", "failed"]
+def test_the_queue_coalesces_puts_live_changes_first_and_keeps_what_comes_meanwhile():
+    async def run():
+        queue, (old, new) = Queue(), (Key("", "old"), Key("", "new"))
+        queue.put(old, Entry(Wake(causes=["start"]), live=False))
+        for cause in "ab":
+            queue.put(new, Entry(Wake(causes=[cause])))
+        taken = [await queue.take()]
+        queue.put(new, Entry(Wake(causes=["c"])))
+        taken.append(await queue.take())
+        queue.put_back(*taken[0], 0.01)
+        taken.append(await queue.take())
+        return [(key.name, entry.wake.causes) for key, entry in taken]
 
-
-@pytest.mark.parametrize(("asked", "given"), [(-5, 1), (0, 1), (30, 30), (float("inf"), 365 * 86400), (None, None)])
-def test_a_wait_is_never_a_hot_loop_and_never_overflows(asked, given):
-    assert judge(MARKER, "mark", Waiting("not yet", after=asked)).after == given
-
-
-def test_a_child_that_we_delete_ourselves_is_no_fight():
-    owner, child = {"metadata": {"uid": "u"}}, {"metadata": {"namespace": "a", "name": "b"}}
-    creation, fights = Write("create", CONFIG_MAP, None, child), Fights()
-    for _ in range(10):
-        fights.count(owner, creation)
-    assert fights.heated(owner, creation)
-    fights.forget(owner, Write("delete", CONFIG_MAP, child, {}))
-    assert not fights.heated(owner, creation)
-
-
-def test_an_index_that_fails_on_a_secret_does_not_quote_it(caplog):
-    index = Index(SECRET, lambda secret: [b"\xffhunter2-value".decode()])
-    assert index.of({"metadata": {"name": "login"}}) == frozenset()
-    assert caplog.messages == ["cannot index Secret login: UnicodeDecodeError"]
+    assert asyncio.run(run()) == [("new", ["a", "b"]), ("old", ["start"]), ("new", ["a", "b", "c"])]

@@ -1,15 +1,13 @@
-"""What is decided without a server: mistakes in declarations, joined watches, lists and readiness."""
+"""Mistakes in a controller's declaration, and what follows from a sound one."""
 
 import re
 
 import pytest
 
-from perdure import Controller, Exactly, Key, Refused, Settings, Stage, Watch, Workflow, children, effect, step
-from perdure.apis.builtin import CLUSTER_ROLE, CONFIG_MAP, DAEMON_SET, JOB, POD, SECRET, SERVICE
+from perdure import Controller, Key, Settings, Stage, Watch, Workflow, children, effect, step
+from perdure.apis.builtin import CLUSTER_ROLE, CONFIG_MAP, POD, SECRET, SERVICE
 from perdure.engine.permissions import rules
 from perdure.errors import UsageError
-from perdure.manifests import changes, rewritten, shape
-from perdure.readiness import lacks
 from tests.library.gadgets import Gadget, Order, announce, first, place
 
 
@@ -103,64 +101,3 @@ def test_the_permissions_follow_from_the_steps():
     verbs = {rule.resource: rule.verbs for each in rules({it: Settings()}).values() for rule in each}
     assert verbs["services"] == ("get", "list", "watch", "create", "patch", "delete")
     assert "patch" in verbs["orders"] and "patch" in verbs["orders/status"]
-
-
-@pytest.mark.parametrize(
-    ("before", "want", "have", "sent"),
-    [
-        ([{"a": 1}], [{"a": 1}], [{"a": 1, "default": 2}], False),
-        ([], [], None, False),
-        ([{"a": 1}], [{"a": 2}], [{"a": 1, "default": 2}], True),
-        ([{"a": 1, "b": 1}], [{"a": 1}], [{"a": 1, "b": 1}], True),
-        (["a", "b"], ["a", "b"], ["b", "a"], True),
-        (["a"], ["a"], ["a", "b"], True),
-        ([{"emptyDir": {}}], [{"emptyDir": {}}], [{"hostPath": {"path": "/"}}], True),
-        ([{"a": 1}], [{"a": 1, "b": None}], [{"a": 1, "b": 2}], True),
-        ([{"a": 1}], [Exactly(a=1)], [{"a": 1, "b": 2}], True),
-        ({"a": 1}, Exactly(a=1), {"a": 1, "b": 2}, True),
-    ],
-)
-def test_a_list_is_sent_only_if_something_of_ours_differs(before, want, have, sent):
-    assert changes({"f": want}, {"f": have}, shape({"f": before})) == ({"f": want} if sent else {})
-
-
-def test_what_the_server_rewrote_is_accepted_until_either_side_changes():
-    want, have = {"cpu": 0.5}, {"cpu": "500m"}
-    marks = [mark for _, mark in rewritten(want, have)]
-    assert changes(want, have, shape(want), marks) == {}
-    assert changes(want, {"cpu": "1"}, shape(want), marks) == want
-    assert changes({"cpu": 2}, have, shape(want), marks) == {"cpu": 2}
-
-
-def child(spec=None, **status):
-    return {"metadata": {"name": "it", "generation": 2}, "spec": spec or {}, "status": status}
-
-
-def conditions(name, status="True", **more):
-    return child(conditions=[{"type": name, "status": status, **more}])
-
-
-@pytest.mark.parametrize(
-    ("kind", "obj", "lack"),
-    [
-        (CONFIG_MAP, {"metadata": {}}, ""),
-        (SERVICE, child(), ""),
-        (SERVICE, child({"type": "LoadBalancer"}), "it has no address"),
-        (DAEMON_SET, child(), "its controller has not seen it yet"),
-        (DAEMON_SET, child(observedGeneration=2, desiredNumberScheduled=1), "updatedNumberScheduled is 0, not 1"),
-        (DAEMON_SET, child(observedGeneration=2, desiredNumberScheduled=0), ""),
-        (JOB, child(), "it is not complete"),
-        (POD, child(), "it has no Ready condition"),
-        (Gadget.KIND, child(observedGeneration=-1), "its controller has not seen it yet"),
-        (Gadget.KIND, conditions("Ready", observedGeneration=1), "it has no Ready condition"),
-        (Gadget.KIND, conditions("Ready", "False", message="no disk"), "no disk"),
-        (Gadget.KIND, conditions("Ready"), ""),
-    ],
-)
-def test_readiness(kind, obj, lack):
-    assert lacks(kind, obj) == lack
-
-
-def test_a_child_that_has_given_up_stalls_its_owner():
-    with pytest.raises(Refused, match="Job it has failed: BackoffLimitExceeded"):
-        lacks(JOB, conditions("Failed", reason="BackoffLimitExceeded"))

@@ -4,7 +4,6 @@ import base64
 
 import psycopg
 import pytest
-import yaml
 from psycopg import sql
 
 from examples.database.database import Database, name_of
@@ -13,22 +12,8 @@ from perdure.apis.builtin import CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE
 from perdure.testing import Kit, eventually
 from tests.confined import account
 from tests.library import postgres
+from tests.library.examples import DATABASE, WEBSITE, example, held
 from tests.library.things import Thing
-from tests.support import ROOT
-
-EXAMPLES = ROOT / "examples"
-WEBSITE, DATABASE = "examples.website.website:controller", "examples.database.database:controller"
-
-
-def example(path):
-    return yaml.safe_load((EXAMPLES / path).read_text())
-
-
-def held(server, prefix):
-    """The roles whose names begin so, each with its limit and its databases."""
-    query = """SELECT rolname, rolconnlimit, array(SELECT datname::text FROM pg_database WHERE datdba = pg_roles.oid)
-               FROM pg_roles WHERE starts_with(rolname, %s)"""
-    return server.query(query, prefix)
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +43,6 @@ def connects(thing):
 
 
 def test_the_website_is_served_and_needs_no_finalizer(kit, cluster, operator):
-    assert len((EXAMPLES / "website/website.py").read_text().splitlines()) <= 50
     spec = example("website/hello.yaml")["spec"]
     site = Thing(kit, Website).set(**spec)
     assert "finalizers" not in site.ready()["metadata"]

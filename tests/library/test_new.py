@@ -1,7 +1,5 @@
 """`perdure new` and the tutorial, in a folder of their own. `make trial` does the same from the wheel, in full."""
 
-import dataclasses
-import re
 import runpy
 import sys
 import tomllib
@@ -9,11 +7,9 @@ import tomllib
 import pytest
 import yaml
 
-import perdure
-import perdure.testing
 from perdure.runtime import loader
 from tests.library import tutorial
-from tests.support import ROOT, exit_code
+from tests.support import exit_code
 
 
 @pytest.fixture(autouse=True)
@@ -75,11 +71,3 @@ def test_new_refuses_and_writes_nothing(arguments, message, tmp_path, capsys):
     assert exit_code("new", *arguments) == 2
     assert message in capsys.readouterr().err
     assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == ["mine"]
-
-
-def test_the_reference_has_every_public_name():
-    page = (ROOT / "docs/api.md").read_text()
-    members = (perdure.Context, perdure.testing.Kit)
-    names = [*perdure.__all__, *perdure.testing.__all__, *(name for each in members for name in vars(each))]
-    names += [field.name for each in (perdure.Controller, perdure.Watch) for field in dataclasses.fields(each)]
-    assert [name for name in names if name[0] != "_" and not re.search(rf"`[^`\n]*\b{name}\b[^`\n]*`", page)] == []

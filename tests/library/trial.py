@@ -14,8 +14,8 @@ from perdure import annotations_of
 from perdure.apis.builtin import CONFIG_MAP, SECRET
 from perdure.testing import eventually
 from tests.library import postgres, tutorial
+from tests.library.examples import DATABASE, WEBSITE, example, held
 from tests.library.gadgets import GROUP
-from tests.library.test_examples import DATABASE, WEBSITE, example, held
 from tests.library.things import Thing
 from tests.support import ROOT
 

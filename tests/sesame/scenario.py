@@ -5,7 +5,7 @@ import json
 from perdure import finalizers_of, terminating
 from perdure.apis.builtin import CLUSTER_ROLE, NAMESPACE
 from perdure.apis.sesame import SESAME, Sesame
-from tests.sesame.kit import available, owned_by, places, ports, sesame, stored
+from tests.sesame.objects import available, owned_by, places, ports, sesame, stored
 from tests.support import drop_finalizers
 
 _ALLOCATED = ("clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort")

@@ -12,7 +12,7 @@ from perdure.lab import ApiError
 from perdure.testing import consistently, eventually
 from tests.faults.scenarios import walk
 from tests.sesame import scenario
-from tests.sesame.kit import available, manifests, owned_by, ports, sesame, stored
+from tests.sesame.objects import available, manifests, owned_by, ports, sesame, stored
 
 pytestmark = pytest.mark.usefixtures("operator")
 

@@ -15,7 +15,7 @@ from activities.sesame.settings import SesameSettings
 from activities.sesame.status import availability
 from perdure.apis.builtin import CONFIG_MAP, SERVICE
 from perdure.kube.patches import difference, patched, plain
-from tests.sesame.kit import manifests, owned_by, ports, sesame
+from tests.sesame.objects import manifests, owned_by, ports, sesame
 from tests.support import ROOT
 from watchers.sesame import WATCHES
 

@@ -1,4 +1,4 @@
-"""Children, effects and long steps, against the lab. They share one operator."""
+"""Children are made, repaired, awaited and pruned."""
 
 import base64
 import json
@@ -6,38 +6,13 @@ import json
 import pytest
 
 from perdure import annotations_of, dig, finalizers_of, labels_of
-from perdure.apis.builtin import CLUSTER_ROLE, CONFIG_MAP, DEPLOYMENT, EVENT, JOB, POD, SECRET, SERVICE
-from perdure.testing import consistently, eventually
-from tests.library.gadgets import PARTS, Build, Gadget, Order, Trip
+from perdure.apis.builtin import CLUSTER_ROLE, CONFIG_MAP, DEPLOYMENT, EVENT, JOB, SECRET, SERVICE
+from perdure.testing import eventually
+from tests.library.gadgets import Gadget
+from tests.library.manifests import config_map, container_of, deployment, service
 from tests.library.things import Thing
 
 pytestmark = pytest.mark.usefixtures("operator")
-
-HALF = PARTS // 2
-EVERY_PART = [("part", part) for part in range(PARTS)]
-
-
-def config_map(name="it", namespace=None, **data):
-    return {
-        "kind": "ConfigMap",
-        "metadata": {"name": name} | ({"namespace": namespace} if namespace else {}),
-        "data": data,
-    }
-
-
-def deployment(name="it", **container):
-    pod = {"containers": [{"name": "main", "image": "app:1", **container}]}
-    template = {"metadata": {"labels": {"app": "it"}}, "spec": pod}
-    spec = {"selector": {"matchLabels": {"app": "it"}}, "template": template}
-    return {"kind": "Deployment", "metadata": {"name": name}, "spec": spec}
-
-
-def service(port):
-    return {"kind": "Service", "spec": {"type": "NodePort", "ports": [{"name": "web", "port": port}]}}
-
-
-def container_of(thing):
-    return thing.child(DEPLOYMENT)["spec"]["template"]["spec"]["containers"][0]
 
 
 def test_children_are_made_repaired_and_pruned(kit, cluster):
@@ -195,164 +170,3 @@ def test_a_bad_manifest_is_named_and_costs_no_child(kit):
     ):
         it.set(first=manifests).says("Stalled", message)
         assert it.child(CONFIG_MAP, "good")
-
-
-def test_an_effect_is_redone_for_new_inputs_and_undone_for_a_new_record(kit):
-    it = Thing(kit, Order).set()
-    assert it.ready()["status"]["receipt"] == "1 x book"
-    for spec in ({"remark": "no input of place"}, {"size": 2}, {"size": 2, "item": "pen"}, {}):
-        it.set(**spec).ready()
-    it.delete()
-    calls = [each for each in it.outside.journal() if each[0] in ("place", "cancel")]
-    assert [each[:-1] for each in calls] == [
-        ("place", "book", 1),
-        ("place", "book", 2),
-        ("cancel", "book"),
-        ("place", "pen", 2),
-        ("cancel", "pen"),
-        ("place", "book", 1),
-        ("cancel", "book"),
-    ]
-    assert len({each[-1] for each in calls}) == len(calls)
-    assert len(it.outside.journal("announce")) == 5  # its inputs are the whole spec
-    assert [each[0] for each in it.outside.journal()[-2:]] == ["retract", "cancel"]
-
-
-def test_a_failing_effect_is_on_record_keeps_its_key_and_is_undone(kit):
-    it = Thing(kit, Order)
-    it.outside.put("fail-place")
-    it.set().says("Reconciling", "place: OSError: the shop is closed")
-    eventually(lambda: len(it.outside.journal("place")) > 1)
-    entry = it.entry("order.place")
-    assert (entry["record"], entry["state"]) == ("book", "begun")
-    assert set(it.outside.journal("place")) == {("place", "book", 1, entry["key"])}
-    it.delete()
-    assert it.outside.journal()[-1][:2] == ("cancel", "book")
-    assert not it.outside.journal("retract")
-
-
-def test_a_record_that_is_wanted_again_after_half_an_undo_is_redone(kit):
-    it = Thing(kit, Order).set()
-    it.ready()
-    it.outside.put("fail-cancel")
-    it.set(item="pen").says("Reconciling", "the reply was lost")
-    it.set().says("Reconciling", "the reply was lost")
-    it.outside.take("fail-cancel")
-    it.ready()
-    assert [each[1] for each in it.outside.journal("place")] == ["book", "book"]
-
-
-def test_a_copy_does_not_undo_the_original_and_a_broken_record_is_not_dropped(kit):
-    it = Thing(kit, Order).set()
-    annotations = annotations_of(it.ready())
-    copy = Thing(kit, Order, "copy", it.namespace)
-    copy.manifest["metadata"]["annotations"] = annotations
-    copy.set(item="pen").ready()
-    assert [each[0] for each in copy.outside.journal()] == ["place", "announce"]
-
-    it.annotate({"perdure.io/order.place": "{"})
-    kit.cluster.delete(it.manifest)
-    it.says("Stalled", "the annotation perdure.io/order.place cannot be read")
-    it.annotate({"perdure.io/order.place": annotations["perdure.io/order.place"]})
-    eventually(lambda: it.get() is None)
-    assert len(it.outside.journal("cancel")) == 1
-
-
-def half_way(kit, model):
-    it = Thing(kit, model)
-    it.outside.put("hold")
-    it.set().says("Reconciling", "in progress")
-    eventually(lambda: len(it.outside.journal("part")) == HALF)
-    return it
-
-
-def test_after_a_kill_long_steps_resume_and_what_was_settled_is_left_alone(kit, cluster, operator):
-    """In one test, since the wait for the dead worker's heartbeat is the dear part."""
-    defaulted = deployment(
-        ports=[{"containerPort": 80}], resources={"limits": {"cpu": 0.5}}, env=[{"name": "A", "value": ""}]
-    )
-    pod = {
-        "kind": "Pod",
-        "spec": {
-            "containers": [{"name": "main", "image": "app:1"}],
-            "tolerations": [{"key": "a", "operator": "Exists"}],
-        },
-    }
-    gadget = Thing(kit, Gadget).set(first=[defaulted, service(80), pod])
-    order = Thing(kit, Order, namespace=gadget.namespace).set()
-    gadget.ready()
-    order.ready()
-    assert container_of(gadget)["resources"]["limits"]["cpu"] == "500m"
-    assert len(gadget.child(POD)["spec"]["tolerations"]) > 1
-    build, trip, doomed = half_way(kit, Build), half_way(kit, Trip), half_way(kit, Build)
-    eventually(lambda: [list(each.values()) for each in build.heartbeats()] == [[HALF]])
-    eventually(lambda: trip.heartbeats() == [HALF])
-    # A start goes by Temporal's list of workflows, which lags.
-    eventually(lambda: gadget.listed_phases() == order.listed_phases() == ["Ready"])
-
-    operator.kill()
-    audit, calls = cluster.audit(), order.outside.journal()
-    cluster.delete(doomed.manifest)
-    build.outside.take("hold")
-    trip.outside.take("hold")
-    operator.start()
-
-    build.ready()
-    trip.ready()
-    assert build.outside.journal("begin") == [("begin", 0, 1), ("begin", HALF, 1)]
-    assert build.outside.journal("part") == trip.outside.journal("part") == EVERY_PART
-    assert trip.outside.journal("count") == [("count", part) for part in range(PARTS)]
-    eventually(lambda: doomed.get() is None)
-    assert [each[0] for each in doomed.outside.journal()] == ["begin", "part", "part", "demolish"]
-
-    assert audit.requests(gadget.namespace) == []
-    assert order.outside.journal() == calls
-    for thing in (gadget, order):
-        assert b"the operator's start" not in thing.history(), thing.passes()
-
-
-def test_a_deletion_cancels_a_long_step_before_its_undo(kit):
-    build, trip = half_way(kit, Build), half_way(kit, Trip)
-    build.delete()
-    trip.delete()
-    assert build.outside.journal()[-2:] == [("end", HALF), ("demolish", "book")]
-    eventually(lambda: trip.outside.journal("end"))
-    assert trip.outside.journal("part") == EVERY_PART[:HALF]
-
-
-def test_a_suspension_pauses_a_long_step(kit):
-    it = half_way(kit, Build)
-    it.annotate({"perdure.io/suspend": "true"})
-    eventually(lambda: it.outside.journal("end"))
-    it.outside.take("hold")
-    consistently(lambda: len(it.outside.journal("begin")) == 1, 0.5)
-    it.annotate({"perdure.io/suspend": None})
-    it.ready()
-    assert it.outside.journal("part") == EVERY_PART
-
-
-def test_an_edit_neither_cancels_nor_repeats_a_long_step(kit):
-    build, trip = half_way(kit, Build), half_way(kit, Trip)
-    build.set(remark="no input")
-    trip.annotate({"example.com/touched": "yes"})
-    consistently(lambda: not build.outside.journal("end") and not trip.outside.journal("end"))
-    build.outside.take("hold")
-    trip.outside.take("hold")
-    build.ready()
-    trip.ready()
-    assert len(build.outside.journal("begin")) == 1
-    assert build.outside.journal("part") == trip.outside.journal("part") == EVERY_PART
-
-
-def test_a_failed_long_step_resumes_unless_its_inputs_have_changed(kit):
-    it = Thing(kit, Build)
-    it.outside.put("fail")
-    it.set().says("Reconciling", "out of bricks")
-    eventually(lambda: ("begin", HALF, 1) in it.outside.journal())
-    it.says("Reconciling", "out of bricks")
-    it.set(size=2)
-    eventually(lambda: ("begin", 0, 2) in it.outside.journal())
-    it.outside.take("fail")
-    it.ready()
-    assert it.outside.journal("part") == EVERY_PART[:HALF] + EVERY_PART
-    kit.replay()

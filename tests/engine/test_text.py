@@ -1,0 +1,27 @@
+"""Text that is safe to show."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perdure.redaction import conceal_secret, redact
+from perdure.text import clip, markdown, printable
+
+
+@given(st.text(), st.integers(4, 20))
+def test_text_stays_text(text, size):
+    assert len(printable(text).splitlines()) <= 1
+    assert "\x1b" not in printable(text)
+    assert len(clip(text, size).encode()) <= size
+
+
+def test_markdown_is_escaped():
+    assert markdown("[a](http://x) <b>") == r"\[a\]\(http\://x\) \<b\>"
+    assert markdown("a/b, 10.0.0.0/8") == r"a/b, 10\.0\.0\.0&#47;8"
+
+
+def test_a_secret_is_masked_encoded_decoded_and_quoted():
+    conceal_secret({"data": {"key": "bGluZS1vbmUKbGluZS10d28="}})
+    assert (
+        redact("bGluZS1vbmUKbGluZS10d28= line-one\nline-two 'line-one\\nline-two'")
+        == "[redacted] [redacted] '[redacted]'"
+    )

@@ -1,0 +1,21 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perdure import Exactly
+from perdure.kube.patches import difference, patched
+
+keys = st.sampled_from("abc")
+values = st.recursive(
+    st.integers(0, 2) | st.lists(st.integers(0, 2), min_size=1), lambda inner: st.dictionaries(keys, inner)
+)
+objects = st.dictionaries(keys, values)
+
+
+@given(objects, objects)
+def test_one_patch_is_enough(current, wanted):
+    assert difference(patched(current, difference(current, wanted)), wanted) == {}
+
+
+@given(objects, objects)
+def test_an_exact_mapping_replaces_the_stored_one(current, wanted):
+    assert patched({"spec": current}, difference({"spec": current}, {"spec": Exactly(wanted)})) == {"spec": wanted}
