@@ -37,7 +37,7 @@ def prepare(lab):
 
 
 def create(lab, name):
-    first, _, other = _names(name)
+    first, _, other = names_of(name)
     spec = {"ports": [{"port": 443}]}
     lab.cluster.apply(manifest(SERVICE, other, SERVICES, metadata={"labels": {"app": "billing"}}, spec=spec))
     for zone in _zones(lab.aws()).values():
@@ -46,7 +46,7 @@ def create(lab, name):
 
 
 def change(lab, name):
-    Scheme(lab.cluster, name).edit(dnsName=_names(name)[1], allowedCIDRBlocks=[VPN, OFFICE])
+    Scheme(lab.cluster, name).edit(dnsName=names_of(name)[1], allowedCIDRBlocks=[VPN, OFFICE])
 
 
 def delete(lab, name):
@@ -54,7 +54,7 @@ def delete(lab, name):
 
 
 def converged(lab, name, phase):
-    scheme, names = Scheme(lab.cluster, name), _names(name)[:2]
+    scheme, names = Scheme(lab.cluster, name), names_of(name)[:2]
     hosts = {each: provide_balancer(lab, service) for each in names if (service := scheme.service(each))}
     if phase == "delete":
         return scheme.gone() and not any(aliases(lab, each) for each in names)
@@ -69,7 +69,7 @@ def converged(lab, name, phase):
 
 
 def snapshot(lab, name):
-    scheme, names = Scheme(lab.cluster, name), _names(name)
+    scheme, names = Scheme(lab.cluster, name), names_of(name)
     services = {each: service for each in names if (service := scheme.service(each))}
     stored = scheme.get()
     state = {
@@ -94,10 +94,10 @@ def snapshot(lab, name):
 
 def cleanup(lab, name):
     Scheme(lab.cluster, name).remove()
-    for each in _names(name):
+    for each in names_of(name):
         lab.cluster.delete(SERVICE, each, SERVICES)
     for zone in _zones(lab.aws()).values():
-        if sets := _sets(lab, zone, *_names(name)):
+        if sets := _sets(lab, zone, *names_of(name)):
             _change(lab, zone, "DELETE", *sets)
 
 
@@ -126,7 +126,7 @@ def aliases(lab, dns_name):
     return [each["AliasTarget"]["DNSName"].removesuffix(".") for each in sets if "AliasTarget" in each]
 
 
-def _names(name):
+def names_of(name):
     """The first dnsName, the second and the bystander's. Not every DNS label is a valid dnsName."""
     short = re.fullmatch(r"[a-z][a-z0-9]{0,12}", name)  # the fault harness finds an instance's writes by its name
     stem = "s" + (name if short else hashlib.sha256(name.encode()).hexdigest()[:12])

@@ -21,23 +21,26 @@ from tests.sesame import scenario as sesame
 from tests.sesame.objects import sesame as sesame_manifest
 from tests.support import manifest, ready_operator
 
-SCENARIOS = (apischeme, globalservice, resourceimport, serviceexport, sesame)
-NAMES = [each.__name__.split(".")[1] for each in SCENARIOS]
+SCENARIOS = {
+    "apischeme": apischeme,
+    "globalservice": globalservice,
+    "resourceimport": resourceimport,
+    "serviceexport": serviceexport,
+    "sesame": sesame,
+}
 TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]+Z|\d{10}")
 
 
 @pytest.fixture(scope="module")
 def flags(lab, env):
-    found = [flag for each in SCENARIOS for flag in each.prepare(lab)]
-    with ready_operator(lab, ",".join(NAMES), *found, env=env):
+    found = [flag for each in SCENARIOS.values() for flag in each.prepare(lab)]
+    with ready_operator(lab, ",".join(SCENARIOS), *found, env=env):
         yield found
 
 
 @pytest.fixture
-def name(lab, request):
-    chosen = f"diff-{secrets.token_hex(3)}"
-    yield chosen
-    next(each for each in SCENARIOS if each.__name__.split(".")[1] in request.node.name).cleanup(lab, chosen)
+def name():
+    return f"diff-{secrets.token_hex(3)}"
 
 
 def fits(predicted, real):
@@ -58,6 +61,7 @@ def fits(predicted, real):
 @pytest.fixture
 def comes_true(lab, flags, perdure, file, name):
     """Previews manifests, applies them, and compares. Returns the predicted changes' summaries."""
+    used = set()
 
     def where(cluster_name):
         return lab.cluster if cluster_name == "local" else lab.remote()
@@ -76,6 +80,7 @@ def comes_true(lab, flags, perdure, file, name):
                 yield place, "update" if old["uid"] == new["uid"] else "replace"
 
     def check(controller, *manifests, meanwhile=lambda: None):
+        used.add(controller.name)
         path, before = file(*manifests), children(controller)
         audits = [cluster.audit() for cluster in (lab.cluster, lab.remote())]
         outcome = perdure("diff", "-f", path, "-o", "json", *flags)
@@ -103,7 +108,9 @@ def comes_true(lab, flags, perdure, file, name):
         happened()
         return [change["summary"] for change in changes]
 
-    return check
+    yield check
+    for each in used:
+        SCENARIOS[each].cleanup(lab, name)
 
 
 def test_sesame(comes_true, name):
@@ -158,7 +165,7 @@ def test_serviceexport_on_the_hub_too(lab, comes_true, name):
 
 
 def test_apischeme_with_its_dns_records(lab, comes_true, name):
-    scheme, (first, second, _) = openshift.Scheme(lab.cluster, name), apischeme._names(name)
+    scheme, (first, second, _) = openshift.Scheme(lab.cluster, name), apischeme.names_of(name)
 
     def records(dns_name):
         ingress = {"enabled": True, "dnsName": dns_name, "allowedCIDRBlocks": [openshift.OFFICE]}

@@ -23,10 +23,13 @@ os.execv(sys.argv[1], sys.argv[1:])
 
 
 def program():
-    """PostgreSQL refuses to run as root, and other users cannot read root's cache. So root uses the system's."""
+    """PostgreSQL refuses to run as root, and other users cannot read root's cache. So root keeps it elsewhere."""
     with pytest.MonkeyPatch.context() as patch:
         if os.getuid() == 0:
-            patch.setenv("XDG_CACHE_HOME", "/var/cache")
+            cache = Path(tempfile.gettempdir(), "perdure-postgres-cache")
+            cache.mkdir(0o755, exist_ok=True)
+            assert cache.lstat().st_uid == 0, f"{cache} is another user's"
+            patch.setenv("XDG_CACHE_HOME", str(cache))
         return binaries.program("postgresql 18.*", "postgres")
 
 

@@ -27,8 +27,8 @@ class Thing:
     def get(self):
         return self.cluster.get(self.manifest)
 
-    def child(self, kind, name=None, namespace=None):
-        return self.cluster.get(kind, name or self.name, namespace or self.namespace)
+    def child(self, kind, name=None):
+        return self.cluster.get(kind, name or self.name, self.namespace)
 
     def ready(self):
         return self.kit.ready(self.manifest)

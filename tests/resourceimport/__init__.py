@@ -1,0 +1,1 @@
+"""Makes this folder a package, so that its modules can share an operator through `scope="package"`."""

@@ -34,9 +34,9 @@ def access_key(call):
 class AwsStub(Stub):
     content_type = "text/xml"
 
-    def __init__(self, region="us-east-1"):
+    def __init__(self):
         super().__init__()
-        self.region = region
+        self.region = "us-east-1"
         self.page_size = 100
         self.zones = {}  # id: {"name", "private", "sets"}
         self.balancers = {}  # name: (is v2, host)

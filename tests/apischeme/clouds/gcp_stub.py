@@ -39,9 +39,9 @@ def _private_key():
 class GcpStub(Stub):
     content_type = "application/json"
 
-    def __init__(self, project="fleet", region="us-east1"):
+    def __init__(self):
         super().__init__()
-        self.project, self.region = project, region
+        self.project, self.region = "fleet", "us-east1"
         self.page_size = 100
         self.zones = {}  # (project, zone): {"domain", "sets"}
         self.rules = []  # the address of each forwarding rule
