@@ -11,44 +11,58 @@ from importlib import import_module
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 
-from benchmarks.driver import Figures, settle
-from perdure.lab import Lab
+from benchmarks.driver import Driver, Figures, settle
+from benchmarks.workloads import GLOBALSERVICE
+from perdure.lab import Lab, Process
 from perdure.runtime import loader
 from perdure.testing import eventually
 
 _CHECKS_A_DAY = 24 * 60
-_IDLE_SECONDS = 20
+_IDLE_SECONDS = 30
+_EDITS = 100
 
 
 def actions() -> Figures:
-    """For the creation, the edit and an idle day of one object of each controller's test scenario."""
+    """For a creation, a change and an idle day of each controller's test scenario; and for the mean edit."""
     figures = {}
     with Lab() as lab:
         for name in loader.installed():
-            scenario, count = import_module(f"tests.{name}.scenario"), partial(_count, lab, name)
-            flags = scenario.prepare(lab)
-            # Its only timer is slowed for the changes, and then hastened for the idle time.
-            with lab.operator(
-                name, *flags, *(["--dns-check-interval", "1h"] if name == "apischeme" else [])
-            ) as operator:
-                eventually(lambda: " running " in operator.log(), 120)
-                for phase in ("create", "change"):
-                    before = count()[0]
-                    getattr(scenario, phase)(lab, "billed")
-                    eventually(partial(scenario.converged, lab, "billed", phase), 120)
-                    settle(operator, lab.temporal)
-                    figures[f"{name}_{phase}"] = count()[0] - before
-            with lab.operator(
-                name, *flags, *(["--dns-check-interval", "1s"] if name == "apischeme" else [])
-            ) as operator:
-                eventually(lambda: " running " in operator.log(), 120)
-                time.sleep(5)
-                before, checks_before = count()
-                time.sleep(_IDLE_SECONDS)
-                after, checks = count()
-                spans = _CHECKS_A_DAY / (checks - checks_before) if checks > checks_before else 86400 / _IDLE_SECONDS
-                figures[f"{name}_idle_day"] = (after - before) * spans
+            figures |= {f"{name}_{figure}": value for figure, value in _scenario(lab, name).items()}
+    with Lab() as lab:
+        driver = Driver(lab, GLOBALSERVICE)
+        with _running(lab, "globalservice"):
+            driver.create(["edited"])
+            before = _count(lab, "globalservice")[0]
+            driver.latency(["edited"] * _EDITS)
+            figures["mean_edit"] = (_count(lab, "globalservice")[0] - before) / _EDITS
     return figures
+
+
+def _scenario(lab: Lab, name: str) -> Figures:
+    scenario, count, figures = import_module(f"tests.{name}.scenario"), partial(_count, lab, name), {}
+    flags = scenario.prepare(lab)
+    # The only timer is slowed for the changes, and then hastened for the idle time.
+    slow, fast = (["--dns-check-interval", each] if name == "apischeme" else [] for each in ("1h", "1s"))
+    with _running(lab, name, *flags, *slow) as operator:
+        for phase in ("create", "change"):
+            before = count()[0]
+            getattr(scenario, phase)(lab, "billed")
+            eventually(partial(scenario.converged, lab, "billed", phase), 120)
+            settle(operator, lab.temporal)
+            figures[phase] = count()[0] - before
+    with _running(lab, name, *flags, *fast):
+        time.sleep(5)
+        before, checks_before = count()
+        time.sleep(_IDLE_SECONDS)
+        after, checks = count()
+    spans = _CHECKS_A_DAY / (checks - checks_before) if checks > checks_before else 86400 / _IDLE_SECONDS
+    return figures | {"idle_day": (after - before) * spans}
+
+
+def _running(lab: Lab, controller: str, *flags: str) -> Process:
+    operator = lab.operator(controller, *flags)
+    eventually(lambda: " running " in operator.log(), 120)
+    return operator
 
 
 def _count(lab: Lab, controller: str) -> tuple[float, int]:
