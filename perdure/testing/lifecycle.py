@@ -53,13 +53,8 @@ class Lifecycle:
         outside: Callable[[str], object] | None,
         flags: Sequence[str],
     ) -> None:
-        self._name, self._manifest, self._patch, self._outside, self._flags = (
-            controller,
-            manifest,
-            patch,
-            outside,
-            flags,
-        )
+        self._name, self._flags = controller, flags
+        self._manifest, self._patch, self._outside = manifest, patch, outside
 
     def prepare(self, lab: Lab) -> Sequence[str]:
         (controller,) = install_crds(lab.cluster, self._name)

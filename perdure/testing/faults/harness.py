@@ -88,9 +88,8 @@ def _groups(runs: Sequence[Run]) -> Iterator[tuple[_Inject, Sequence[Run]]]:
         if target.verb == "watch":
             groups.setdefault((injection.withhold_events, (kind, target)), []).append(run)
         else:
-            groups.setdefault((injection.lose_replies if kind == "lost-reply" else injection.crash, None), []).append(
-                run
-            )
+            how = injection.lose_replies if kind == "lost-reply" else injection.crash
+            groups.setdefault((how, None), []).append(run)
     for (inject, _), group in groups.items():
         yield from ((inject, chunk) for chunk in _chunks(group))
 
