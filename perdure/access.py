@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from perdure.apis.kind import Json, Key, Kind
@@ -26,13 +27,17 @@ class Write:
     def key(self) -> Key:
         return Key.of(self.current or self.wanted)
 
-    def patch(self, of: Json | None = None) -> Json:
+    @cached_property
+    def patch(self) -> Json:
+        return self.missing_from(self.current or {})
+
+    def missing_from(self, obj: Json) -> Json:
         # A trimmed object in the cache may lack these two, and they never change.
         wanted = {name: value for name, value in self.wanted.items() if name not in ("apiVersion", "kind")}
-        return difference(of or self.current or {}, wanted)
+        return difference(obj, wanted)
 
     def __str__(self) -> str:
-        changed = f" ({', '.join(list(fields(self.patch()))[:6])})" if self.verb == "update" else ""
+        changed = f" ({', '.join(list(fields(self.patch))[:6])})" if self.verb == "update" else ""
         return f"{self.verb} {self.kind.name} {self.key}{changed}"
 
 

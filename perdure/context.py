@@ -215,7 +215,7 @@ class Context(Generic[R, S]):
         self._access.warn(message)
 
     async def _write(self, write: Write) -> Json:
-        if write.current and write.verb == "update" and not write.patch():
+        if write.current and write.verb == "update" and not write.patch:
             self._access.keeps(write)
             return write.current
         stored = await self._access.write(write)

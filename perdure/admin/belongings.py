@@ -52,7 +52,7 @@ class _Surveying(Previewing):
             )
         elif write.verb == "update":
             self.owned[place] = "missing" if self.owned.get(place) == "missing" else "differs"
-            stored = patched(write.current, write.patch())
+            stored = patched(write.current, write.patch)
         else:
             self.owned[place] = "unwanted"
         self.seen.setdefault(write.kind, {})[write.key] = Seen(stored, math.inf)

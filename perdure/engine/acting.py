@@ -124,7 +124,7 @@ class Acting(Reading):
         try:
             if write.current is None:
                 return await client.create(write.kind, plain(write.wanted))
-            patch, meta = write.patch(), write.current["metadata"]
+            patch, meta = write.patch, write.current["metadata"]
             pinned = {**patch.get("metadata", {}), "uid": meta["uid"], "resourceVersion": meta["resourceVersion"]}
             return await client.patch(write.kind, write.key, {**patch, "metadata": pinned}, write.subresource)
         except ApiError as error:
@@ -220,7 +220,7 @@ class Acting(Reading):
 
     def _stored(self, write: Write, stored: Json) -> None:
         before = write.current
-        if before and held(before) and not held(patched(before, write.patch())):
+        if before and held(before) and not held(patched(before, write.patch)):
             self._changed(str(write), write.verb)
             return self._gone(write.kind, before, None)
         self.binding.futile.learn(write, stored)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import cache
 
 from perdure.apis.kind import LOCAL, Json, Key, Kind
 from perdure.controller import Controller, configured
@@ -19,6 +20,7 @@ from perdure.recent import Recent
 from perdure.settings import Settings
 
 
+@cache
 def watch_name(kind: Kind) -> str:
     return kind.resource if kind.cluster == LOCAL else f"{kind.cluster}/{kind.resource}"
 

@@ -72,7 +72,7 @@ class Overlay:
 
     async def update(self, client: Client, write: Write, before: Json) -> Json | None:
         """What would be stored. None if this lets a terminating object go."""
-        kind, key, patch = write.kind, write.key, write.patch()
+        kind, key, patch = write.kind, write.key, write.patch
         after = patched(before, patch)
         if held(before) and not held(after):
             return None

@@ -164,8 +164,8 @@ class Previewing(Reading):
         if write.current is None:
             change.after, change.made = plain(write.wanted), True
         else:
-            change.asked = patched(change.asked, write.patch())
-            change.after = patched(change.after, write.patch()) if stored and change.after and change.made else stored
+            change.asked = patched(change.asked, write.patch)
+            change.after = patched(change.after, write.patch) if stored and change.after and change.made else stored
         return stored or write.current or {}
 
     async def record(self, subject: Json, notice: Notice) -> None:

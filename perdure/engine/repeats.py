@@ -37,10 +37,10 @@ class Futile:
     def __contains__(self, write: Write) -> bool:
         if not (self._known and write.current and write.verb == "update"):
             return False
-        return self._mark(write.current, write.patch()) in self._known
+        return self._mark(write.current, write.patch) in self._known
 
     def learn(self, write: Write, stored: Json) -> None:
-        if rest := write.patch(of=stored):
+        if rest := write.missing_from(stored):
             self._known[self._mark(stored, rest)] = None
 
     def _mark(self, obj: Json, patch: Json) -> Hashable:
@@ -65,7 +65,7 @@ class Fights:
     def check(self, owner: Json, write: Write) -> None:
         """Raises `Waiting` during a pause."""
         fight = self._fights.get(_slot(owner, write))
-        if fight and (left := fight.until - time.monotonic()) > 0 and fight.fingerprint == _fingerprint(write.patch()):
+        if fight and (left := fight.until - time.monotonic()) > 0 and fight.fingerprint == _fingerprint(write.patch):
             raise Waiting(fight.message, reason="Contested", after=left)
 
     def heated(self, owner: Json, write: Write) -> bool:
@@ -74,7 +74,7 @@ class Fights:
         return bool(fight and fight.rounds + 1 >= _ROUNDS)
 
     def count(self, owner: Json, write: Write, message: str = "") -> None:
-        fight = self._same(owner, write) or _Fight(_fingerprint(write.patch()))
+        fight = self._same(owner, write) or _Fight(_fingerprint(write.patch))
         fight.rounds += 1
         pause = min(_FIRST_PAUSE * 2 ** min(fight.rounds - _ROUNDS, 10), _LONGEST_PAUSE) if message else 0
         fight.until, fight.message = time.monotonic() + pause, message
@@ -87,7 +87,7 @@ class Fights:
     def _same(self, owner: Json, write: Write) -> _Fight | None:
         fight = self._fights.get(_slot(owner, write))
         recent = fight and time.monotonic() < fight.until + _TRUCE
-        return fight if fight and recent and fight.fingerprint == _fingerprint(write.patch()) else None
+        return fight if fight and recent and fight.fingerprint == _fingerprint(write.patch) else None
 
 
 def _slot(owner: Json, write: Write) -> Hashable:
@@ -99,7 +99,7 @@ def accusation(write: Write, live: Json | None) -> str:
     what = f"{write.kind.name} {write.key}"
     if write.verb == "create":
         return f"something keeps deleting {what}, so Perdure is backing off"
-    patch = write.patch()
+    patch = write.patch
     others = [each for each in dig(live, "metadata", "managedFields") or () if each.get("manager") != FIELD_MANAGER]
     rival = max(others, key=lambda each: (_owns(each.get("fieldsV1"), patch), each.get("time", "")), default=None)
     who = f"the field manager {rival.get('manager')!r}" if rival else "another client"
