@@ -13,6 +13,7 @@ from perdure.engine import planning, running
 from perdure.engine.binding import Binding
 from perdure.engine.rehearsing import Rehearsing
 from perdure.recent import Buckets, Recent
+from perdure.runtime.pacer import Pacer
 from perdure.runtime.queue import Entry, Queue
 from perdure.runtime.roster import Gist, Roster
 from perdure.telemetry import metrics
@@ -33,6 +34,7 @@ class Dispatcher:
         self.roster = Roster()
         self._binding, self._send = binding, send
         self._rate = Buckets(_BURST, _WAKES_PER_SECOND)
+        self._pacer = Pacer()
         self._busy: Recent[Key, float] = Recent(2000)
         self._versions: Recent[Key, Versions] = Recent(500)
 
@@ -44,6 +46,7 @@ class Dispatcher:
     def busy(self, key: Key) -> None:
         """A pass is at work here. Until it ends, the echoes of its writes would look like work left undone."""
         self._busy[key] = time.monotonic()
+        self._pacer.release(key)
 
     def passed(self, standing: Standing, record: PassRecord, versions: Versions, since: float) -> None:
         """A pass has ended on this replica."""
@@ -51,6 +54,7 @@ class Dispatcher:
         self.roster.note(key, standing.gist)
         self._versions[key] = versions
         self._busy.pop(key, None)
+        self._pacer.passed(key, record.phase)
         self.queue.hasten(key)
         metrics.PASSES.add(1, {**labels, "phase": record.phase})
         if since and record.phase in ("Ready", "Deleting", "Gone"):
@@ -79,8 +83,10 @@ class Dispatcher:
         entry.owed = True
         if wait := self._rate.take(key):
             return wait
+        await self._pacer.admit(key)
         if await self._send(key, entry.wake.model_copy(update={"versions": self._binding.marks()})):
             return 0
+        self._pacer.release(key)
         return _HOLD
 
     async def _unsettled(self, key: Key, entry: Entry) -> bool:

@@ -14,6 +14,7 @@ from perdure.durable.loop import ObjectWorkflow
 from perdure.durable.names import OBSERVER
 from perdure.engine.activities import Activities
 from perdure.engine.attempts import Pulse
+from perdure.runtime.pacer import STICKY_SECONDS
 from perdure.runtime.watcher import Watcher, first_lists
 
 GRACE = timedelta(seconds=5)
@@ -51,7 +52,7 @@ async def work(watcher: Watcher, pulse: Pulse, max_cached_workflows: int) -> Non
         workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(16),
         max_concurrent_local_activities=200,
         max_concurrent_activities=500,
-        sticky_queue_schedule_to_start_timeout=timedelta(seconds=0.5),
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=STICKY_SECONDS),
         max_heartbeat_throttle_interval=timedelta(seconds=1),
         graceful_shutdown_timeout=GRACE,
     ).run()
