@@ -69,8 +69,8 @@ class Operator:
             await self._register()
             # What exists now stays for good, so the collector need not look at it again.
             gc.freeze()
-            # Young collections are rare, to save CPU. Old ones are not, since every evicted workflow is a cycle.
-            gc.set_threshold(20_000, 4, 1)
+            # Collections are rare, to save CPU. Every third is a full one, since each run that ends is an old cycle.
+            gc.set_threshold(10_000, 0, 0)
             self._start([("the pulse", pulse.run), ("the probe of Temporal", self._probe)])
             work = partial(worker.work, pulse=pulse, max_cached_workflows=settings.max_cached_workflows)
             self._start(self._each("the worker", work), excused=lambda: bool(self._outage))
