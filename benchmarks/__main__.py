@@ -32,7 +32,7 @@ TARGETS = [
     ("scale.idle_requests_but_watches", "", "<=", 0),
     ("scale.restart_other_passes", "", "<=", 0),
     ("scale.restart_other_writes", "", "<=", 0),
-    ("edits.rss_mb_after_20000", "edits.rss_mb_after_10000", "<=", 1.05),
+    ("edits.mean_mb_until_20000", "edits.mean_mb_until_10000", "<=", 1.05),
     ("unrelated.added_mb", "", "<=", 60),
     ("fanout.passes", "", "<=", 1),
 ]

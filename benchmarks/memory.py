@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import statistics
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.driver import Driver, Figures, megabytes, names, settle
+from benchmarks.driver import Driver, Figures, megabytes, names, peak_megabytes, settle
 from benchmarks.workloads import GLOBALSERVICE
 from perdure import Json
 from perdure.lab import Lab, Process
@@ -20,11 +21,14 @@ def edits() -> Figures:
         operator = lab.operator("globalservice")
         driver.create(objects)
         figures = {}
-        for done in range(500, 20_001, 500):
-            driver.edit(objects)
-            if done == 500 or done % 5000 == 0:
-                figures[f"rss_mb_after_{done}"] = megabytes(operator)
-        return figures
+        # Memory rises and falls as runs continue as new, so one reading says little.
+        for done in range(5000, 20_001, 5000):
+            readings = []
+            for _ in range(10):
+                driver.edit(objects)
+                readings.append(megabytes(operator))
+            figures[f"mean_mb_until_{done}"] = statistics.mean(readings)
+        return figures | {"peak_mb": peak_megabytes(operator)}
 
 
 def unrelated() -> Figures:

@@ -12,7 +12,7 @@ from benchmarks.workloads import GLOBALSERVICE
 from perdure.lab import Lab, Process
 from perdure.testing import eventually
 
-_SAMPLES, _BURST = 30, 300
+_SAMPLES, _BURST = 100, 300
 _IDLE_SECONDS = 65  # a little over the audit's interval
 
 
