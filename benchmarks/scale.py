@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import statistics
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 
 from benchmarks.driver import Driver, Figures, Metrics, cpu_seconds, megabytes, names, peak_megabytes, settle
@@ -12,7 +14,7 @@ from benchmarks.workloads import GLOBALSERVICE
 from perdure.lab import Lab, Process
 from perdure.testing import eventually
 
-_SAMPLES, _BURST = 100, 300
+_SAMPLES, _BURST, _TURNS = 100, 300, 3
 _IDLE_SECONDS = 65  # a little over the audit's interval
 
 
@@ -21,23 +23,37 @@ def scale() -> Figures:
     with Lab(audit=True) as lab:
         driver, objects = Driver(lab, GLOBALSERVICE), names(10_000)
         operator = lab.operator("globalservice")
-        driver.create(objects[:1000])
-        figures = _warm(driver, operator, objects[:_BURST], "1000")
-        figures["rss_mb_1000"] = megabytes(operator)
-        figures["create_10000"] = 9000 / driver.create(objects[1000:])
-        figures |= _warm(driver, operator, objects[-_BURST:], "10000")
+        driver.create(objects[:_SAMPLES])
+        for _ in range(1 + _TURNS):
+            driver.edit(objects[:_SAMPLES])
+        figures = {"create_10000": (10_000 - _SAMPLES) / driver.create(objects[_SAMPLES:])}
+        figures |= _beside_a_thousand(driver, operator, objects)
         # These have as long a history as the warm ones had, and have long left the worker's cache.
-        figures["cold_p50_ms_10000"] = driver.latency(objects[_SAMPLES : 2 * _SAMPLES])
+        figures["cold_p50_ms_10000"] = driver.latency(objects[:_SAMPLES])
         figures["rss_mb_10000"] = megabytes(operator)
         figures["peak_mb_10000"] = peak_megabytes(operator)
         figures["status_s_10000"] = _status(lab)
         return figures | _idle(lab, operator) | _restart(lab, driver, operator, objects[5000])
 
 
-def _warm(driver: Driver, operator: Process, objects: Sequence[str], size: str) -> Figures:
-    driver.edit(objects)
-    burst = driver.burst(operator, objects)
-    return {f"cpu_ms_{size}": burst["cpu_ms"], f"p50_ms_{size}": driver.latency(objects[:_SAMPLES])}
+def _beside_a_thousand(large: Driver, its_operator: Process, objects: Sequence[str]) -> Figures:
+    """The two sizes take turns, since the machine's speed drifts by more than they differ."""
+    with Lab(audit=True) as lab:
+        small, warm = Driver(lab, GLOBALSERVICE), objects[-_BURST:]
+        sides = {1000: (small, lab.operator("globalservice")), 10_000: (large, its_operator)}
+        small.create(objects[-1000:])
+        samples: dict[str, list[float]] = defaultdict(list)
+        for driver in (small, large):
+            driver.edit(warm)
+        for size, (driver, operator) in [*sides.items()] * _TURNS:
+            burst = driver.burst(operator, warm)
+            for figure in ("cpu_ms", "operator_cpu_ms"):
+                samples[f"{figure}_{size}"].append(burst[figure])
+        for name in warm[:_SAMPLES]:
+            for size, (driver, _) in sides.items():
+                samples[f"p50_ms_{size}"].append(driver.latency([name]))
+        medians = {figure: statistics.median(values) for figure, values in samples.items()}
+        return medians | {"rss_mb_1000": megabytes(sides[1000][1])}
 
 
 def _status(lab: Lab) -> float:
