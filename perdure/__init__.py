@@ -1,6 +1,6 @@
 """Kubernetes controllers as durable Temporal workflows.
 
-These names, with `perdure.apis` for kinds and `perdure.testing` for tests, are all that a controller needs.
+These names, with `perdure.apis.builtin` for kinds and `perdure.testing` for tests, are all that a controller needs.
 """
 
 from perdure.apis.kind import Json, Key, Kind

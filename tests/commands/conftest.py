@@ -59,7 +59,7 @@ def gadget(perdure):
 @pytest.fixture
 def file(tmp_path):
     def write(*manifests):
-        path = tmp_path / f"{secrets.token_hex(4)}.yaml"
+        path = tmp_path / f"with a space {secrets.token_hex(4)}.yaml"
         path.write_text("\n---\n".join(json.dumps(each) for each in manifests))
         return path
 

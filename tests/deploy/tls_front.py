@@ -60,12 +60,8 @@ async def _pump(reader, writer):
 
 
 def _write_client(folder):
-    key, name, now = (
-        ec.generate_private_key(ec.SECP256R1()),
-        x509.Name.from_rfc4514_string("CN=perdure"),
-        datetime.now(UTC),
-    )
-    hour = timedelta(hours=1)
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=perdure")
+    now, hour = datetime.now(UTC), timedelta(hours=1)
     unsigned = x509.CertificateBuilder(
         name, name, key.public_key(), x509.random_serial_number(), now - hour, now + hour
     )
