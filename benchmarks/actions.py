@@ -11,7 +11,7 @@ from importlib import import_module
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 
-from benchmarks.driver import Driver, Figures, settle
+from benchmarks.driver import Driver, Figures, await_running, settle
 from benchmarks.workloads import GLOBALSERVICE
 from perdure.lab import Lab, Process
 from perdure.runtime import loader
@@ -61,7 +61,7 @@ def _scenario(lab: Lab, name: str) -> Figures:
 
 def _running(lab: Lab, controller: str, *flags: str) -> Process:
     operator = lab.operator(controller, *flags)
-    eventually(lambda: " running " in operator.log(), 120)
+    await_running(operator)
     return operator
 
 

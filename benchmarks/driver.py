@@ -18,6 +18,7 @@ import urllib3
 from benchmarks.workloads import Workload
 from perdure.lab import Lab, Process
 from perdure.lab.network import HOST, Ports
+from perdure.testing import eventually
 
 _PATIENCE = 120
 _PAUSE = 0.15
@@ -124,6 +125,11 @@ def peak_megabytes(process: Process) -> float:
     """The most that it has held so far. Only Linux tells."""
     status = Path(f"/proc/{process.pid}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
+def await_running(*operators: Process, starts: int = 1, patience: float = _PATIENCE) -> None:
+    """A log outlives a restart, so `starts` says which start is meant."""
+    eventually(lambda: all(each.log().count(" running ") == starts for each in operators), patience)
 
 
 def settle(*processes: Process) -> None:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.driver import Driver, Figures, megabytes, names, peak_megabytes, settle
+from benchmarks.driver import Driver, Figures, await_running, megabytes, names, peak_megabytes, settle
 from benchmarks.workloads import GLOBALSERVICE
 from perdure import Json
 from perdure.lab import Lab, Process
-from perdure.testing import eventually
 from tests.serviceexport import scenario as serviceexport
 from tests.sesame import scenario as sesame
 
@@ -43,7 +42,7 @@ def unrelated() -> Figures:
 
 
 def _started(operator: Process, times: int) -> float:
-    eventually(lambda: operator.log().count(" running ") == times, 300)
+    await_running(operator, starts=times, patience=300)
     settle(operator)
     return megabytes(operator)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from benchmarks.driver import Driver, Figures, Metrics, cpu_seconds, names, settle
+from benchmarks.driver import Driver, Figures, Metrics, await_running, cpu_seconds, names, settle
 from benchmarks.workloads import GLOBALSERVICE
 from perdure import dig
 from perdure.apis.builtin import POD
@@ -67,7 +67,7 @@ def replicas() -> Figures:
                 running = [
                     stack.enter_context(lab.operator("globalservice", "--leader-elect", *m.flags)) for m in meters
                 ]
-                eventually(lambda: all(" running " in each.log() for each in running), 120)  # noqa: B023
+                await_running(*running)
                 driver.create(batch)
                 figures[f"burst_{count}"] = driver.burst(running[0], batch)["burst"]
                 passes = sorted((each.passes() for each in meters), reverse=True)
