@@ -48,10 +48,14 @@ class ObjectWorkflow:
             # Nothing is awaited between this test and the end of the run, so no wake is lost.
             if gone and not state.pending:
                 return
-            # The next run's first task can be a second late, which a pending wake should not have to bear.
-            if workflow.info().get_current_history_length() >= (_LONG_HISTORY if state.pending else _SHORT_HISTORY):
+            if self._outgrown():
                 # Unless it is given, the next run gets the memo that this one began with.
                 workflow.continue_as_new(state, memo={names.MEMO: state.standing})
+
+    def _outgrown(self) -> bool:
+        # The next run's first task can be a second late, which a pending wake should not have to bear.
+        longest = _LONG_HISTORY if self._state.pending else _SHORT_HISTORY
+        return workflow.info().get_current_history_length() >= longest
 
     async def _next(self) -> tuple[Wake, bool]:
         """Waits for the next reason to look, and says whether that is a timed check."""
@@ -89,7 +93,7 @@ class ObjectWorkflow:
         since = state.unsettled_since or wake.since
         state.unsettled_since = since if this.record.phase in ("Reconciling", "Retrying", "Waiting") else 0
         if not workflow.unsafe.is_replaying() and (observe := workflow.extern_functions().get(names.OBSERVER)):
-            observe(state.standing, this.record, state.versions, since)
+            observe(state.standing, this.record, state.versions, since, self._outgrown())
         if not troubled:
             state.backoffs = 0
             return state.standing.phase == "Gone"

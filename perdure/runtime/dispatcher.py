@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 _SENDERS = 16
 _BURST, _WAKES_PER_SECOND = 30, 10  # for one object
 _HOLD = 1.0
+_HANDOVER = 0.1
 _GONE: Gist = ("Gone", "", "", False)
 
 
@@ -35,7 +36,7 @@ class Dispatcher:
         self._binding, self._send = binding, send
         self._rate = Buckets(_BURST, _WAKES_PER_SECOND)
         self._pacer = Pacer()
-        self._busy: Recent[Key, float] = Recent(2000)
+        self._held_until: Recent[Key, float] = Recent(2000)
         self._versions: Recent[Key, Versions] = Recent(500)
 
     async def run(self) -> None:
@@ -45,15 +46,16 @@ class Dispatcher:
 
     def busy(self, key: Key) -> None:
         """A pass is at work here. Until it ends, the echoes of its writes would look like work left undone."""
-        self._busy[key] = time.monotonic()
+        self._held_until[key] = time.monotonic() + _HOLD
         self._pacer.release(key)
 
-    def passed(self, standing: Standing, record: PassRecord, versions: Versions, since: float) -> None:
-        """A pass has ended on this replica."""
+    def passed(self, standing: Standing, record: PassRecord, versions: Versions, since: float, last: bool) -> None:
+        """A pass has ended on this replica. If it is the `last` of its run, that is about to continue as new."""
         key, labels = standing.key, {"controller": self._binding.controller.name}
         self.roster.note(key, standing.gist)
         self._versions[key] = versions
-        self._busy.pop(key, None)
+        # A signal that meets the end of a run makes Temporal fail the run's last task, and repeat it.
+        self._held_until[key] = time.monotonic() + (_HANDOVER if last or record.phase == "Gone" else 0)
         self._pacer.passed(key, record.phase)
         self.queue.hasten(key)
         metrics.PASSES.add(1, {**labels, "phase": record.phase})
@@ -76,7 +78,7 @@ class Dispatcher:
 
     async def _dispatch(self, key: Key, entry: Entry) -> float:
         """Returns the seconds after which to try again, or 0."""
-        if not entry.wake.urgent and (held := self._busy.get(key, 0) + _HOLD - time.monotonic()) > 0:
+        if (held := self._held_until.get(key, 0) - time.monotonic()) > 0 and not self._pressing(key, entry):
             return held
         if not (entry.owed or await self._unsettled(key, entry)):
             return 0
@@ -88,6 +90,11 @@ class Dispatcher:
             return 0
         self._pacer.release(key)
         return _HOLD
+
+    def _pressing(self, key: Key, entry: Entry) -> bool:
+        """Whether a wake cannot wait for the pass. One for a vanished object can: that pass may well end the run."""
+        objects = self._binding.informers[self._binding.controller.kind].store.objects
+        return entry.wake.urgent and (bool(key.kind) or key in objects)
 
     async def _unsettled(self, key: Key, entry: Entry) -> bool:
         """Whether a wake would achieve anything. If so, the roster is told what to expect."""

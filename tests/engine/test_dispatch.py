@@ -1,11 +1,14 @@
 """Which objects are woken, on a cache that is filled by hand."""
 
 import asyncio
+import time
 from contextlib import asynccontextmanager
+
+import pytest
 
 from perdure import Key
 from perdure.apis.builtin import CONFIG_MAP, SERVICE
-from perdure.durable.messages import Wake
+from perdure.durable.messages import PassRecord, Standing, Wake
 from perdure.runtime.audit import Audit
 from perdure.runtime.dispatcher import Dispatcher
 from perdure.runtime.queue import Entry, Queue
@@ -54,6 +57,68 @@ def test_one_unsettled_object_among_many_is_the_only_one_woken():
             return await drained()
 
     assert asyncio.run(run()) == [Key("a", "unsettled")]
+
+
+def end_pass(dispatcher, key, phase, *, last=False):
+    dispatcher.passed(Standing(key=key, phase=phase), PassRecord(began=0, phase=phase), {}, 0, last)
+
+
+async def taken_up():
+    """A rehearsal against a filled cache waits for nothing, so the senders need only a few turns of the loop."""
+    for _ in range(20):
+        await asyncio.sleep(0)
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """No hold runs out by itself, however slow the machine is."""
+    monkeypatch.setattr("perdure.runtime.dispatcher._HOLD", 600)
+
+
+@pytest.mark.parametrize(("phase", "last"), [("Ready", True), ("Gone", False)])
+def test_a_held_wake_is_not_sent_into_the_end_of_a_run(patient, phase, last):
+    async def run():
+        async with dispatching() as (binding, dispatcher, _, drained):
+            put(binding, CONFIG_MAP, "unsettled")
+            dispatcher.busy(key)
+            dispatcher.queue.put(key, Entry(Wake(), echo=True))
+            await taken_up()
+            ended = time.monotonic()
+            end_pass(dispatcher, key, phase, last=last)
+            return await drained(), time.monotonic() - ended
+
+    key = Key("a", "unsettled")
+    woken, waited = asyncio.run(run())
+    assert woken == [key]
+    assert waited >= 0.1
+
+
+@pytest.mark.parametrize(("phase", "wakes"), [("Gone", 0), ("Deleting", 1)])
+def test_a_vanished_object_is_woken_only_if_the_pass_at_work_leaves_its_run_open(patient, phase, wakes):
+    async def run():
+        async with dispatching() as (_, dispatcher, router, drained):
+            dispatcher.roster.note(key, READY)
+            dispatcher.busy(key)
+            router.changed(CONFIG_MAP, {"metadata": {"namespace": key.namespace, "name": key.name}}, None)
+            await taken_up()
+            assert len(dispatcher.queue) == 1
+            end_pass(dispatcher, key, phase)
+            return await drained()
+
+    key = Key("a", "vanished")
+    assert asyncio.run(run()) == [key] * wakes
+
+
+def test_a_new_spec_does_not_wait_for_the_pass_at_work(patient):
+    async def run():
+        async with dispatching() as (binding, dispatcher, _, drained):
+            put(binding, CONFIG_MAP, "edited")
+            dispatcher.busy(key)
+            dispatcher.queue.put(key, Entry(Wake(urgent=True)))
+            return await asyncio.wait_for(drained(), 30)
+
+    key = Key("a", "edited")
+    assert asyncio.run(run()) == [key]
 
 
 def test_the_audit_starts_a_sweep_that_temporal_has_lost():
