@@ -49,10 +49,11 @@ def logged(rig):
 
 
 def test_one_edit_is_one_connected_trace(rig):
-    rig.settle("traced", data={"a": "1"}, publish="one")
+    # With nothing published, no second pass follows the creation. So the edit has a pass to itself, early in the run.
+    rig.settle("traced", data={"a": "1"})
     rig.idle("traced")
     rig.settle("traced", data={"a": "2"}, publish="two")
-    line = [each for each in logged(rig) if each["message"] == "publish traced"][1]
+    (line,) = [each for each in logged(rig) if each["message"] == "publish traced"]
     edit = f"ConfigMap {rig.namespace}/traced"
 
     def connected():
@@ -101,7 +102,8 @@ def test_a_failing_step_shows_its_cause_and_counts_towards_convergence(rig):
     converged = value(rig, "perdure_convergence_seconds_sum")
     rig.break_outside("stuck", "[down](x) *now*")
     rig.apply("stuck", publish="text")
-    eventually(lambda: rig.attempt("stuck") >= 2)
+    # A second attempt is announced at once, and the echo of the first pass can still replace that retry.
+    eventually(lambda: rig.attempt("stuck") >= 3)
 
     shown = details(rig, "stuck")
     assert "/stuck** is **Retrying**" in shown
