@@ -93,8 +93,8 @@ class Dispatcher:
 
     def _pressing(self, key: Key, entry: Entry) -> bool:
         """Whether a wake cannot wait for the pass. One for a vanished object can: that pass may well end the run."""
-        objects = self._binding.informers[self._binding.controller.kind].store.objects
-        return entry.wake.urgent and (bool(key.kind) or key in objects)
+        cached = self._binding.get(self._binding.controller.kind, key.name, key.namespace)
+        return entry.wake.urgent and (bool(key.kind) or cached is not None)
 
     async def _unsettled(self, key: Key, entry: Entry) -> bool:
         """Whether a wake would achieve anything. If so, the roster is told what to expect."""
