@@ -14,9 +14,11 @@ from perdure.apis.builtin import LEASE
 from perdure.apis.kind import Json, Key
 from perdure.kube.client import Client
 from perdure.kube.errors import ApiError
-from perdure.kube.objects import micro_timestamp
+from perdure.kube.objects import dig, micro_timestamp
 
 log = logging.getLogger(__name__)
+
+_RELEASE_SECONDS = 4
 
 
 class Election:
@@ -29,6 +31,7 @@ class Election:
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._leading = False
         self._held: Json | None = None
+        self._claim: asyncio.Task[Json] | None = None
         self._seen: Json | None = None
         # Expiry is timed on this clock, from when the record last changed: other machines' clocks may be wrong.
         self._changed = time.monotonic()
@@ -50,10 +53,18 @@ class Election:
             await self._release()
 
     async def _release(self) -> None:
-        if held := self._held:
-            self._held = None
-            with contextlib.suppress(ApiError, TimeoutError):
-                await asyncio.wait_for(self._write(held, {"holderIdentity": ""}), 2)
+        """A claim may have been written though its answer never came, so the Lease is read again."""
+        if not self._claim:
+            return
+        self._held = None
+        with contextlib.suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(_RELEASE_SECONDS):
+                await asyncio.wait([self._claim], timeout=_RELEASE_SECONDS / 2)
+                self._claim.cancel()
+                lease = await self._client.get(LEASE, self._key)
+                if dig(lease, "spec", "holderIdentity") == self._identity:
+                    await self._write(lease, {"holderIdentity": ""})
+                self._claim = None
 
     async def _contend(self) -> bool:
         lease = self._held or await self._client.get(LEASE, self._key)
@@ -73,7 +84,9 @@ class Election:
                 "leaseDurationSeconds": max(1, round(self._seconds)),
                 "leaseTransitions": spec.get("leaseTransitions", -1) + 1,
             }
-        self._held = await self._write(lease, claim)
+        # A stop lets it finish, or it could land after the release.
+        self._claim = asyncio.create_task(self._write(lease, claim))
+        self._held = await asyncio.shield(self._claim)
         return True
 
     async def _write(self, lease: Json | None, spec: Json) -> Json:
