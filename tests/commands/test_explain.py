@@ -20,6 +20,8 @@ def in_phase(run, phase, *arguments):
         assert found["phase"] == phase, found
         return found
 
+    # The cluster and Temporal are read side by side, so the first such answer can show an earlier phase's objects.
+    eventually(told)
     return eventually(told)
 
 

@@ -13,7 +13,7 @@ def test_a_workflow_that_is_ended_by_hand_comes_back_with_its_retry_and_its_time
     failing, timed = f"{verb}-failing", f"{verb}-timed"
     running.break_outside(failing)
     running.apply(failing, publish="x")
-    eventually(lambda: running.attempt(failing))
+    eventually(lambda: running.attempt(failing) >= 3)  # by then no echo starts a pass, which could end the run
     running.apply(timed, notBefore=time.time() + 15)
     eventually(lambda: running.phase(timed) == "Waiting")
     runs = [running.run(name).run_id for name in (failing, timed)]
