@@ -77,6 +77,9 @@ class Acting(Reading):
         binding.fights.check(subject, write)
         if write.verb == "create":
             await self._confirm(required=write.kind.cluster == self.kind.cluster)
+        elif not own and "ownerReferences" in write.patch.get("metadata", {}):
+            # `--cascade=orphan` takes the reference away, and the cache can show that before it shows the deletion.
+            await self._confirm(afresh=True)
         heated = binding.fights.heated(subject, write)
         rivalry = accusation(write, await self._fetch(write.kind, write.key)) if heated else ""
         stored = await self._send(write)

@@ -78,6 +78,19 @@ def test_a_deleted_parent_that_lingers_in_the_cache_gets_no_new_child(behind, pr
     assert len(proxy.requests(verb="create", resource="configmaps", name="lingering")) == 1
 
 
+def test_a_parent_that_is_deleted_without_its_children_does_not_take_them_back(behind, proxy):
+    behind.settle("orphaning", owned=True)
+    path = behind.cluster.path(Widget.KIND, "orphaning", behind.namespace)
+
+    def adoptions():
+        return proxy.requests(verb="patch", resource="configmaps", name="orphaning")
+
+    with proxy.silence(resource="widgets"):
+        behind.cluster.request("DELETE", path, {"propagationPolicy": "Orphan"})
+        eventually(lambda: adoptions() or not behind.get("orphaning"))
+    assert adoptions() == []
+
+
 def test_a_failed_read_is_not_taken_for_absence(rig, proxy):
     with rig.start():
         rig.settle("guarded")

@@ -33,6 +33,7 @@ class WidgetSpec(Model):
     low: int = 0
     high: int = 0
     not_before: float = 0
+    owned: bool = False
     publish: str = ""
     secret: str = ""
 
@@ -70,6 +71,9 @@ async def config(ctx: Context):
     if (left := spec.not_before - time.time()) > 0:
         raise Waiting("it is too early", after=left)
     meta = {"name": ctx.key.name, "namespace": ctx.key.namespace, "annotations": {OWNER: ctx.key.name}}
+    if spec.owned:
+        owner = {"apiVersion": ctx.kind.api_version, "kind": ctx.kind.name, "name": ctx.key.name}
+        meta["ownerReferences"] = [owner | {"uid": ctx.raw["metadata"]["uid"]}]
     await ctx.ensure(CONFIG_MAP, {"metadata": meta, "data": Exactly(spec.data)}, ours=lambda child: _ours(ctx, child))
 
 
