@@ -8,22 +8,27 @@ from activities.serviceexport import events, istio
 from activities.serviceexport.inputs import names_of, publishable, status_of
 from activities.serviceexport.names import CONTROL_NAMESPACE, fits_label
 from activities.serviceexport.settings import ExportContext
-from perdure import Failed, Json, Refused, step
+from perdure import Failed, Json, Refused, Waiting, step
 from perdure.apis.istio import SERVICE_ENTRY, VIRTUAL_SERVICE
+from perdure.apis.kubeslice import ServiceExportSpec
 
 
 @step
 async def program_istio(ctx: ExportContext) -> None:
     """In this order, so that the route never names a host that has no entry."""
-    await _write_entries(ctx)
-    await _write_route(ctx)
+    spec = await publishable(ctx)
+    if not status_of(ctx).get("lastSync"):
+        # Only if this step is repeated after a later pass, whose endpoints may be those of a gap in the Slice.
+        raise Waiting("the status has changed since it was published", after=1)
+    await _write_entries(ctx, spec)
+    await _write_route(ctx, spec)
     await _prune_entries(ctx)
 
 
-async def _write_entries(ctx: ExportContext) -> None:
+async def _write_entries(ctx: ExportContext, spec: ServiceExportSpec) -> None:
     if not (endpoints := istio.routed(status_of(ctx))):
         return
-    names, spec = names_of(ctx), await publishable(ctx)
+    names = names_of(ctx)
     if not fits_label(names.name):
         message = "on a slice with an ingress gateway, an export's name must fit a label: at most 63 characters"
         raise Refused(message, reason=events.INVALID.reason)
@@ -47,12 +52,12 @@ async def _write_entries(ctx: ExportContext) -> None:
     await ctx.each(endpoints, write)
 
 
-async def _write_route(ctx: ExportContext) -> None:
+async def _write_route(ctx: ExportContext, spec: ServiceExportSpec) -> None:
     names, endpoints = names_of(ctx), istio.routed(status_of(ctx))
     route = await ctx.get(VIRTUAL_SERVICE, names.stem, CONTROL_NAMESPACE)
     if endpoints:
         # The record settles who has this name, so whatever holds it is overwritten.
-        wanted = istio.route_for(names, await publishable(ctx), endpoints, route)
+        wanted = istio.route_for(names, spec, endpoints, route)
         await (ctx.update(VIRTUAL_SERVICE, route, wanted) if route else ctx.create(VIRTUAL_SERVICE, wanted))
     elif route and istio.owns_route(names, route):
         await ctx.delete(VIRTUAL_SERVICE, route)

@@ -1,14 +1,11 @@
 """What a large cluster costs, with the engine's own cache and rehearsal. Calls and bytes are counted, not seconds."""
 
-import asyncio
 import sys
 
 import orjson
 
-import worker
 from activities.serviceexport import rules
 from activities.serviceexport.names import FINALIZER, SLICE_LABEL, Names
-from activities.serviceexport.settings import ExportSettings
 from activities.serviceexport.slices import Slice
 from perdure import Key
 from perdure.apis.builtin import POD
@@ -16,26 +13,9 @@ from perdure.apis.kubeslice import SERVICE_EXPORT, SLICE, ServiceExportSpec
 from perdure.engine.planning import plan
 from perdure.engine.rehearsing import Rehearsing
 from perdure.kube.patches import plain
-from tests.cache import bound
+from tests.serviceexport.cached import on_a_cache, put
 from tests.serviceexport.shop import CLUSTER, PROJECT, SYSTEM
 from tests.support import manifest
-
-
-def on_a_cache(work):
-    """Runs `work` with the controller bound to a cache that it fills itself. No server is asked."""
-
-    async def run():
-        settings = ExportSettings(cluster_name=CLUSTER, hub_namespace=PROJECT, hub_kubeconfig="unused")
-        async with bound(worker.serviceexport(), settings) as binding:
-            return await work(binding)
-
-    return asyncio.run(run())
-
-
-def put(binding, kind, obj):
-    obj["metadata"].setdefault("uid", obj["metadata"]["name"])
-    informer = binding.informers[kind]
-    informer.store.put(Key.of(obj), informer.selection.trimmed(obj))
 
 
 def running(name, namespace, labels, **fields):
