@@ -96,7 +96,7 @@ def test_an_import_is_suspended_in_the_member_and_the_leader_is_not_written(lab,
 
 def test_release_waits_for_the_workers_and_deletes_nothing(cluster, workshop, operator, gadget, ns):
     workshop.make("lamp", ns)
-    workshop.reaches("lamp", ns)
+    eventually(lambda: phases(gadget, "-n", ns) == {"lamp": "Ready"})  # which Temporal learns later than the cluster
     cluster.patch(Gadget.KIND, "lamp", ns, {"metadata": {"finalizers": [FINALIZER, "example.com/other"]}})
     refused = gadget("release")
     assert (refused.code, "workers are alive" in refused.err) == (2, True)
