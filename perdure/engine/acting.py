@@ -69,6 +69,8 @@ class Acting(Reading):
         if write.current and write in binding.futile:
             return write.current
         own = write.kind == self.kind and write.key[:2] == self.key[:2]
+        if not own and self._attempt.doubtful():
+            await self._confirm(required=write.kind.cluster == self.kind.cluster, afresh=True)
         if write.verb == "delete":
             if not own:
                 await self._confirm()
@@ -244,6 +246,9 @@ class Acting(Reading):
         self.written = newest(self.written, {watch_name(kind): version})
 
     def _changed(self, description: str, verb: str) -> None:
+        # This cache may be ahead of the signal, and a replica that had only come that far would undo the change.
+        ahead = {watch: mark for watch, mark in self.binding.marks().items() if mark > self.versions.get(watch, 0)}
+        self.written = newest(self.written, ahead)
         self.changes.append(clip(redact(description), 300))
         metrics.WRITES.add(1, {"controller": self.binding.controller.name, "verb": verb})
         log.info("%s", description)

@@ -16,6 +16,7 @@ _BEAT = 1.0
 _TICK = 0.5
 _DRAIN = 0.5
 _STANDSTILL = 3  # below the timeouts of a workflow task and of a heartbeat, which may be partly used up
+_AFTERMATH = 30  # by then, the tasks that were held during a standstill have ended
 _LARGEST_PROGRESS = 32_000
 
 
@@ -77,6 +78,10 @@ class Attempt:
         # A long step is not given up for a pause that Temporal may well have forgiven: if not, it is cancelled.
         steady = self.long or self._pulse.steady_since(self._began)
         return steady and not (self.cancelled or activity.is_cancelled())
+
+    def doubtful(self) -> bool:
+        """Whether its task may be from before a standstill, and so know nothing of the passes since."""
+        return not self._pulse.steady_since(self._began - _AFTERMATH)
 
     def heartbeat(self, progress: Any) -> None:
         text = orjson.dumps(progress).decode()
