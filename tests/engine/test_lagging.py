@@ -2,19 +2,14 @@
 
 import asyncio
 from contextlib import asynccontextmanager
-from dataclasses import replace
-
-from temporalio.common import RawValue
-from temporalio.testing import ActivityEnvironment
 
 from perdure import Key
-from perdure.durable.converter import CONVERTER
 from perdure.durable.messages import Task
-from perdure.engine.activities import Activities
 from perdure.engine.attempts import Pulse
 from perdure.engine.binding import Binding
 from perdure.engine.clusters import Clusters
 from perdure.settings import ClusterSettings
+from tests.engine.local import run_local
 from tests.engine.widgets import Widget, WidgetSettings, first
 
 
@@ -39,11 +34,7 @@ async def replica(rig):
 async def write_config(rig, binding, versions, pulse):
     key = Key(rig.namespace, "w")
     task = Task(key=key, subject=binding.subject(key, binding.get(Widget.KIND, "w", rig.namespace)), versions=versions)
-    env = ActivityEnvironment()
-    env.info = replace(env.info, activity_type="config", is_local=True)
-    env.payload_converter = CONVERTER.payload_converter
-    payload = RawValue(env.payload_converter.to_payload(task))
-    return await env.run(Activities(binding, pulse, lambda _: None).run, [payload])
+    return await run_local("config", binding, task, pulse)
 
 
 async def write_newest(rig, number):

@@ -1,18 +1,15 @@
 import asyncio
-from dataclasses import replace
 
 import pytest
-from temporalio.common import RawValue
-from temporalio.testing import ActivityEnvironment
 
 from perdure import ApiError, Controller, Key, Workflow, step
 from perdure.apis.builtin import CONFIG_MAP
-from perdure.durable.converter import CONVERTER
 from perdure.durable.messages import Task
 from perdure.engine import activities
 from perdure.engine.attempts import Pulse
 from perdure.kube.client import _transport_errors
 from tests.cache import bound
+from tests.engine.local import run_local
 
 
 @step
@@ -34,11 +31,7 @@ def test_a_step_that_runs_inside_the_plan_is_blamed_for_its_own_timeout_and_repo
         controller, key = Controller("slow", CONFIG_MAP, Workflow("Slow", ensure=[hang]), status=note), Key("a", "b")
         async with bound(controller) as binding:
             binding.informers[CONFIG_MAP].store.put(key, {"metadata": {"namespace": "a", "name": "b", "uid": "u"}})
-            env = ActivityEnvironment()
-            env.info = replace(env.info, activity_type="plan", is_local=True)
-            env.payload_converter = CONVERTER.payload_converter
-            task = RawValue(env.payload_converter.to_payload(Task(key=key)))
-            return await env.run(activities.Activities(binding, Pulse(), lambda _: None).run, [task])
+            return await run_local("plan", binding, Task(key=key), Pulse())
 
     plan = asyncio.run(run())
     assert [(each.step, each.message) for each in plan.problems] == [("hang", "it took longer than 0.5 s")]
