@@ -11,11 +11,12 @@ from pydantic.alias_generators import to_camel
 from pydantic.fields import FieldInfo
 
 from perdure import Controller, Json, Settings
-from perdure.apis.kind import LOCAL
+from perdure.admin.permissions import Rule, Scope, rules
 from perdure.cli.options import Chosen, flag, variable
-from perdure.engine.permissions import Rule, Scope, rules
+from perdure.objects.kind import LOCAL
 from perdure.runtime import loader
-from perdure.settings import ClusterSettings, RunSettings, TemporalSettings
+from perdure.runtime.settings import ClusterSettings, RunSettings
+from perdure.runtime.temporal.settings import TemporalSettings
 
 ROOT = Path(__file__).parents[1]
 BUNDLED = ("apischeme", "globalservice", "resourceimport", "serviceexport", "sesame")

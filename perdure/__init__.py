@@ -3,23 +3,23 @@
 These names, with `perdure.apis.builtin` for kinds and `perdure.testing` for tests, are all that a controller needs.
 """
 
-from perdure.apis.kind import Json, Key, Kind
-from perdure.apis.resource import Column, Condition, Model, Resource, Status
-from perdure.conditions import report_conditions, with_condition
-from perdure.context import Context, parse
-from perdure.controller import Controller, Gauge, Permission
-from perdure.effects import Effect, effect
-from perdure.errors import Failed, Refused, Waiting
-from perdure.kube.errors import ApiError
-from perdure.kube.objects import annotations_of, dig, finalizers_of, labels_of, suspended, terminating, timestamp
-from perdure.kube.patches import Exactly
-from perdure.kube.store import Index
-from perdure.owned import children
-from perdure.redaction import conceal
-from perdure.report import Problem, Report
-from perdure.settings import CommaList, Duration, Settings
-from perdure.steps import Stage, Step, Workflow, add_finalizer, step
-from perdure.watches import View, Watch
+from perdure.base.errors import Failed, Refused, Waiting
+from perdure.base.redaction import conceal
+from perdure.base.report import Problem, Report
+from perdure.objects.errors import ApiError
+from perdure.objects.fields import annotations_of, dig, finalizers_of, labels_of, suspended, terminating, timestamp
+from perdure.objects.index import Index
+from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.patches import Exactly
+from perdure.objects.resource import Column, Condition, Model, Resource, Status
+from perdure.sdk.children import children
+from perdure.sdk.conditions import report_conditions, with_condition
+from perdure.sdk.context import Context, parse
+from perdure.sdk.controller import Controller, Gauge, Permission
+from perdure.sdk.effects import Effect, effect
+from perdure.sdk.settings import CommaList, Duration, Settings
+from perdure.sdk.steps import Stage, Step, Workflow, add_finalizer, step
+from perdure.sdk.watches import View, Watch
 
 __all__ = [
     "ApiError",

@@ -3,13 +3,13 @@
 from contextlib import asynccontextmanager
 
 from perdure.engine.binding import Binding
-from perdure.engine.clusters import Clusters
-from perdure.settings import ClusterSettings, Settings
+from perdure.kube.clusters import Clusters
+from perdure.sdk.settings import Settings
 
 
 @asynccontextmanager
 async def bound(controller, settings=None):
-    async with Clusters(ClusterSettings()) as clusters:
+    async with Clusters() as clusters:
         binding = Binding(controller, settings or Settings(), clusters)
         for informer in binding.informers.values():
             informer.synced = True

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pydantic import field_validator
 
 from perdure import CommaList, Context, Duration, Settings
-from perdure.apis.names import is_namespace_name
 from perdure.apis.openshift import APIScheme
+from perdure.objects.names import is_namespace_name
 
 
 class APISchemeSettings(Settings):

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from perdure import Context, Settings
 from perdure.apis.antrea import ResourceImport
-from perdure.apis.names import NamespaceName
+from perdure.objects.names import NamespaceName
 
 
 class ImportSettings(Settings):

@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 
 from perdure import CommaList, Context, Settings
 from perdure.apis.kubeslice import ServiceExport
-from perdure.apis.names import NamespaceName
+from perdure.objects.names import NamespaceName
 
 _WORD = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 

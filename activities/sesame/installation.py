@@ -11,8 +11,8 @@ import orjson
 
 from activities.sesame.ownership import owner_labels, target_of
 from perdure import Json, Key, Refused, parse
-from perdure.apis.names import is_namespace_name
 from perdure.apis.sesame import ContainerPort, EnvoyPublishing, NodePort, ProviderParameters, SesameSpec
+from perdure.objects.names import is_namespace_name
 
 # Every step of every rehearsal needs the parsed spec and its manifests, so those of recent specs are kept.
 REMEMBERED = 256

@@ -8,7 +8,7 @@ from itertools import product
 from activities.sesame.ownership import BY_OWNER, FINALIZER, name_in, owner_of, target_for, target_of
 from activities.sesame.settings import SesameContext
 from perdure import Json, Kind, finalizers_of
-from perdure.apis.names import is_namespace_name
+from perdure.objects.names import is_namespace_name
 
 
 async def occupied(ctx: SesameContext) -> list[str]:

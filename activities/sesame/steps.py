@@ -15,8 +15,8 @@ from activities.sesame.settings import SesameContext
 from activities.sesame.upkeep import keep, replace
 from perdure import Json, Key, Refused, Waiting, dig, step, terminating
 from perdure.apis.builtin import NAMESPACE
-from perdure.apis.names import is_namespace_name
 from perdure.apis.sesame import SESAME
+from perdure.objects.names import is_namespace_name
 
 _EVERYTHING = RUNNING + SUPPORTING + LEGACY
 _NEVER_DELETED = ("default", "kube-system", "sesame-operator")

@@ -6,24 +6,24 @@ import math
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Literal
 
-from perdure.access import Write
-from perdure.apis.kind import Json, Key, Kind
+from perdure.base.errors import Waiting
 from perdure.engine.binding import Binding
-from perdure.engine.previewing import Preview, Previewing
-from perdure.engine.reading import Seen
-from perdure.errors import Waiting
-from perdure.kube.objects import timestamp
-from perdure.kube.patches import patched, plain
-from perdure.steps import Stage
+from perdure.engine.preview import Findings, Preview
+from perdure.engine.reads import Seen
+from perdure.objects.fields import timestamp
+from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.patches import patched, plain
+from perdure.sdk.access import Write
+from perdure.sdk.steps import Stage
 
 State = Literal["present", "differs", "missing", "unwanted", "foreign"]
 
 
-class _Surveying(Previewing):
+class _Survey(Preview):
     """Asks neither for dry runs nor anything of an outside system, so it needs only the right to read."""
 
     def __init__(self, binding: Binding, obj: Json) -> None:
-        super().__init__(binding, Key.of(obj), Preview())
+        super().__init__(binding, Key.of(obj), Findings())
         self.owned: dict[tuple[Kind, Key], State] = {}
         self.read: dict[tuple[Kind, Key], State] = {}
         self.seen[self.kind] = {self.key: Seen(obj, math.inf)}
@@ -68,10 +68,10 @@ class _Surveying(Previewing):
 async def belongings(binding: Binding, obj: Json) -> dict[tuple[Kind, Key], State]:
     """From a listed cache. A `foreign` object is of a kind that the controller writes, and was read and left alone."""
     controller, deleting = binding.controller, binding.deleting(obj)
-    keeping = _Surveying(binding, obj)
+    keeping = _Survey(binding, obj)
     if not deleting:
         await keeping.survey(controller.workflow.ensure)
-    going = _Surveying(binding, patched(obj, {"metadata": {"deletionTimestamp": timestamp()}}))
+    going = _Survey(binding, patched(obj, {"metadata": {"deletionTimestamp": timestamp()}}))
     await going.survey(controller.workflow.delete)
 
     found = dict(keeping.read)

@@ -9,18 +9,22 @@ from typing import Literal, NamedTuple
 from temporalio.client import Client as TemporalClient
 from temporalio.service import RPCError
 
-from perdure.admin import workers
+from perdure.admin import permissions, workers
 from perdure.admin.fleet import Fleet
-from perdure.apis.kind import LOCAL, Json
-from perdure.controller import Controller
+from perdure.admin.permissions import Rule
+from perdure.base.errors import Unconfigured, UsageError
 from perdure.durable import names
-from perdure.engine import permissions
-from perdure.engine.permissions import Rule
-from perdure.errors import Unconfigured, UsageError
 from perdure.kube.client import Client
-from perdure.kube.errors import ApiError
-from perdure.kube.objects import dig
-from perdure.runtime import temporal
+from perdure.objects.errors import ApiError
+from perdure.objects.fields import dig
+from perdure.objects.kind import LOCAL, Json
+from perdure.runtime.temporal.client import (
+    Away,
+    NoNamespace,
+    configuration,
+    connect,
+)
+from perdure.sdk.controller import Controller
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _WHO = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
@@ -94,12 +98,12 @@ class Doctor:
 
     async def _temporal_connection(self) -> Check:
         try:
-            config = temporal.configuration(self._fleet.temporal_settings)
-            self._temporal = await temporal.connect(config)
-        except temporal.NoNamespace as error:
+            config = configuration(self._fleet.temporal_settings)
+            self._temporal = await connect(config)
+        except NoNamespace as error:
             remedy = "create it with `temporal operator namespace create`, or give --temporal-namespace"
             return Check("Temporal", "failed", str(error), remedy)
-        except temporal.Away as error:
+        except Away as error:
             return Check("Temporal", "failed", str(error), "start Temporal, or give --temporal-address")
         except UsageError as error:
             return Check("Temporal", "failed", str(error), "correct the --temporal-* flags or TEMPORAL_* variables")

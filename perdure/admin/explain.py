@@ -18,11 +18,11 @@ from perdure.admin.belongings import belongings
 from perdure.admin.fleet import Fleet, blind_spots, list_once
 from perdure.admin.targets import Target
 from perdure.apis.builtin import EVENT
-from perdure.apis.kind import Json, Key, Kind
+from perdure.base.errors import UsageError
 from perdure.durable import names
 from perdure.durable.messages import Standing, State
-from perdure.errors import UsageError
-from perdure.kube.errors import ApiError
+from perdure.objects.errors import ApiError
+from perdure.objects.kind import Json, Key, Kind
 
 _QUERY = timedelta(seconds=5)
 _LIST_SECONDS = 10

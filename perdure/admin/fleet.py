@@ -8,17 +8,22 @@ from collections.abc import Iterable, Mapping
 
 from temporalio.client import Client as TemporalClient
 
-from perdure.apis.kind import LOCAL, Json, Kind
-from perdure.controller import Controller
+from perdure.base.errors import Unconfigured, UsageError
 from perdure.engine.binding import Binding
-from perdure.engine.clusters import Clusters
-from perdure.errors import Unconfigured, UsageError
 from perdure.kube.client import Client
-from perdure.kube.errors import ApiError
+from perdure.kube.clusters import Clusters
 from perdure.kube.informer import Informer
-from perdure.runtime import temporal
-from perdure.runtime.workflows import Workflows
-from perdure.settings import Settings, TemporalSettings
+from perdure.objects.errors import ApiError
+from perdure.objects.kind import LOCAL, Json, Kind
+from perdure.runtime.temporal.client import (
+    Away,
+    configuration,
+    connect,
+)
+from perdure.runtime.temporal.settings import TemporalSettings
+from perdure.runtime.temporal.workflows import Workflows
+from perdure.sdk.controller import Controller
+from perdure.sdk.settings import Settings
 
 
 class Fleet:
@@ -77,8 +82,8 @@ class Fleet:
         """It tries to connect only once."""
         if self._temporal is None:
             try:
-                self._temporal = await temporal.connect(temporal.configuration(self.temporal_settings))
-            except temporal.Away as error:
+                self._temporal = await connect(configuration(self.temporal_settings))
+            except Away as error:
                 self._temporal = UsageError(f"{error}; check --temporal-address")
         if isinstance(self._temporal, UsageError):
             raise self._temporal

@@ -8,30 +8,30 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from perdure.admin.applying import applied
+from perdure.admin.apply import applied
+from perdure.admin.files import Manifest
 from perdure.admin.fleet import Fleet, blind_spots, list_once
-from perdure.admin.manifests import Manifest
 from perdure.apis.builtin import CRD, NAMESPACE
-from perdure.apis.kind import LOCAL, Json, Key, Kind
-from perdure.controller import Controller, configured
+from perdure.base.errors import Unconfigured, UsageError
 from perdure.engine.binding import Binding
 from perdure.engine.overlay import Overlay
-from perdure.engine.previewing import Preview, Previewing
-from perdure.engine.reading import concealed
-from perdure.errors import Unconfigured, UsageError
+from perdure.engine.preview import Findings, Preview
+from perdure.engine.reads import concealed
 from perdure.kube.client import Client
-from perdure.kube.errors import ApiError
-from perdure.kube.objects import dig
-from perdure.kube.patches import patched
-from perdure.runtime.queue import Queue
-from perdure.runtime.router import Router
+from perdure.objects.errors import ApiError
+from perdure.objects.fields import dig
+from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.objects.patches import patched
+from perdure.runtime.wakes.queue import Queue
+from perdure.runtime.wakes.router import Router
+from perdure.sdk.controller import Controller, configured
 
 _MOST_PASSES = 10  # for one object; the bundled controllers settle in two
 
 
 @dataclass
 class Forecast:
-    preview: Preview = field(default_factory=Preview)
+    findings: Findings = field(default_factory=Findings)
     notes: list[str] = field(default_factory=list)
 
 
@@ -43,7 +43,7 @@ async def forecast(fleet: Fleet, manifests: Sequence[Manifest], namespace: str) 
     if errors := [error for binding in bindings for error in blind_spots(binding)]:
         raise errors[0]
 
-    overlay, coming = found.preview.overlay, {_defined(each.obj) for each in manifests}
+    overlay, coming = found.findings.overlay, {_defined(each.obj) for each in manifests}
     for source, obj in sorted(manifests, key=lambda each: each.obj["kind"] != NAMESPACE.name):
         try:
             client, kind = await _locate(fleet, bindings, obj)
@@ -130,7 +130,7 @@ def _textual(obj: Json) -> Json:
 async def _play(bindings: Sequence[Binding], found: Forecast) -> None:
     queues = {binding: Queue() for binding in bindings}
     passes: Counter[tuple[Binding, Key]] = Counter()
-    overlay = found.preview.overlay
+    overlay = found.findings.overlay
     with contextlib.ExitStack() as stack:
         for binding, queue in queues.items():
             router = stack.enter_context(Router(binding, queue))
@@ -142,7 +142,7 @@ async def _play(bindings: Sequence[Binding], found: Forecast) -> None:
             key, _ = await queue.take()
             passes[binding, key] += 1
             if passes[binding, key] <= _MOST_PASSES:
-                await Previewing(binding, key, found.preview).run()
+                await Preview(binding, key, found.findings).run()
             elif passes[binding, key] == _MOST_PASSES + 1:
                 found.notes.append(f"{binding.title(key)} is woken again and again: only its first passes are shown")
             queue.done(key)

@@ -14,13 +14,13 @@ from temporalio.service import RPCError
 from perdure.admin import targets
 from perdure.admin.fleet import Fleet
 from perdure.admin.targets import Target
+from perdure.base.errors import Unconfigured, UsageError
 from perdure.durable import names
 from perdure.durable.messages import Standing, State, Wake
 from perdure.engine.binding import watch_name
-from perdure.errors import Unconfigured, UsageError
 from perdure.kube.informer import Selection
-from perdure.kube.objects import version_of
-from perdure.runtime.workflows import Workflows
+from perdure.objects.fields import version_of
+from perdure.runtime.temporal.workflows import Workflows
 
 _QUERY = timedelta(seconds=5)
 _LONGEST_PAUSE = 1

@@ -11,12 +11,12 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.admin import workers
 from perdure.admin.fleet import Fleet
-from perdure.apis.kind import LOCAL, Json, Key
-from perdure.controller import Controller
-from perdure.errors import UsageError
-from perdure.kube.errors import ApiError, KindMissing, NotFound
-from perdure.kube.objects import finalizers_of, terminating
-from perdure.runtime.workflows import Workflows
+from perdure.base.errors import UsageError
+from perdure.objects.errors import ApiError, KindMissing, NotFound
+from perdure.objects.fields import finalizers_of, terminating
+from perdure.objects.kind import LOCAL, Json, Key
+from perdure.runtime.temporal.workflows import Workflows
+from perdure.sdk.controller import Controller
 
 T = TypeVar("T")
 

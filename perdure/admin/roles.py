@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from perdure.admin.permissions import Rule
 from perdure.apis.builtin import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE, ROLE_BINDING, SERVICE_ACCOUNT
-from perdure.apis.kind import Json, Key, Kind
-from perdure.engine.permissions import Rule
+from perdure.objects.kind import Json, Key, Kind
 
 
 def manifests(account: Key, rules: Mapping[str, Sequence[Rule]]) -> Iterator[Json]:

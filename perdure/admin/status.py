@@ -10,16 +10,16 @@ from dataclasses import dataclass, replace
 
 from perdure.admin import workers
 from perdure.admin.fleet import Fleet, blind_spots, list_once
-from perdure.apis.kind import LOCAL, Json, Key
-from perdure.controller import Controller
+from perdure.base.errors import Unconfigured
 from perdure.durable import names
 from perdure.durable.messages import Standing
 from perdure.engine.binding import Binding
-from perdure.errors import Unconfigured
-from perdure.kube.objects import SUSPEND
-from perdure.runtime.listing import ANY_QUEUE, list_open
-from perdure.settings import Settings
-from perdure.steps import Workflow, add_finalizer
+from perdure.objects.fields import SUSPEND
+from perdure.objects.kind import LOCAL, Json, Key
+from perdure.runtime.temporal.listing import ANY_QUEUE, list_open
+from perdure.sdk.controller import Controller
+from perdure.sdk.settings import Settings
+from perdure.sdk.steps import Workflow, add_finalizer
 
 NO_WORKFLOW = "NoWorkflow"
 

@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator, Sequence
 from perdure.admin import targets
 from perdure.admin.fleet import Fleet, blind_spots, list_once
 from perdure.admin.targets import Target
-from perdure.apis.kind import Json, Key, Kind
-from perdure.errors import UsageError
-from perdure.kube.objects import SUSPEND, annotations_of, suspended
+from perdure.base.errors import UsageError
+from perdure.objects.fields import SUSPEND, annotations_of, suspended
+from perdure.objects.kind import Json, Key, Kind
 
 
 async def set_suspended(fleet: Fleet, candidates: Sequence[Target], suspend: bool) -> AsyncIterator[tuple[str, bool]]:

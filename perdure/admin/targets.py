@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perdure.admin.fleet import Fleet
-from perdure.apis.kind import LOCAL, Json, Key, Kind
-from perdure.controller import Controller
-from perdure.errors import Unconfigured, UsageError
-from perdure.kube.errors import ApiError
+from perdure.base.errors import Unconfigured, UsageError
+from perdure.objects.errors import ApiError
+from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.sdk.controller import Controller
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from temporalio.client import Client
 from temporalio.common import Priority
 from temporalio.service import RPCError
 
-from perdure.apis.kind import Key
 from perdure.durable.messages import Standing, State
+from perdure.objects.kind import Key
 
 TIMEOUT = timedelta(seconds=10)
 

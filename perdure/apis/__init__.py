@@ -1,1 +1,1 @@
-"""Resource kinds and their pydantic models. This package imports nothing else of Perdure."""
+"""Particular kinds and their models, in a module for each project."""

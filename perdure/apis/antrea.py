@@ -7,11 +7,11 @@ from typing import Annotated
 from pydantic import Field
 
 from perdure.apis import antrea_payloads as payloads
-from perdure.apis.crd import stand_in
-from perdure.apis.kind import Json, Kind
-from perdure.apis.model import Timestamp
-from perdure.apis.resource import Column, Model, Resource
-from perdure.apis.schema import NO_DEFAULT, ShapedLike
+from perdure.objects.crd import stand_in
+from perdure.objects.kind import Json, Kind
+from perdure.objects.model import Timestamp
+from perdure.objects.resource import Column, Model, Resource
+from perdure.objects.schema import NO_DEFAULT, ShapedLike
 
 SERVICE_IMPORT = Kind("multicluster.x-k8s.io/v1alpha1", "ServiceImport", "serviceimports")
 CLUSTER_NETWORK_POLICY = Kind(

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from perdure.apis.meta import Conditions, ObjectReference
-from perdure.apis.model import ATOMIC_LIST, ATOMIC_MAP, Int32, Keywords, Model, keyed_by
+from perdure.objects.meta import Conditions, ObjectReference
+from perdure.objects.model import ATOMIC_LIST, ATOMIC_MAP, Int32, Keywords, Model, keyed_by
 
 # kind: ServiceImport
 

@@ -1,6 +1,6 @@
 """The kinds that every cluster serves."""
 
-from perdure.apis.kind import Kind
+from perdure.objects.kind import Kind
 
 CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
 ENDPOINTS = Kind("v1", "Endpoints", "endpoints")

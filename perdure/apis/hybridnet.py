@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from perdure.apis.meta import ObjectReference
-from perdure.apis.model import ATOMIC_LIST, UNIQUE, Int32, Timestamp
-from perdure.apis.resource import Column, Model, Resource
+from perdure.objects.meta import ObjectReference
+from perdure.objects.model import ATOMIC_LIST, UNIQUE, Int32, Timestamp
+from perdure.objects.resource import Column, Model, Resource
 
 
 class RemoteService(Model):

@@ -1,7 +1,7 @@
 """The Istio kinds that carry traffic from a slice's ingress gateway to its pods."""
 
-from perdure.apis.crd import stand_in
-from perdure.apis.kind import Kind
+from perdure.objects.crd import stand_in
+from perdure.objects.kind import Kind
 
 SERVICE_ENTRY = Kind("networking.istio.io/v1beta1", "ServiceEntry", "serviceentries")
 VIRTUAL_SERVICE = Kind("networking.istio.io/v1beta1", "VirtualService", "virtualservices")

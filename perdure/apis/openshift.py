@@ -6,10 +6,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from perdure.apis.crd import stand_in
-from perdure.apis.kind import Kind
-from perdure.apis.model import Timestamp
-from perdure.apis.resource import Model, Resource
+from perdure.objects.crd import stand_in
+from perdure.objects.kind import Kind
+from perdure.objects.model import Timestamp
+from perdure.objects.resource import Model, Resource
 
 INFRASTRUCTURE = Kind("config.openshift.io/v1", "Infrastructure", "infrastructures", namespaced=False)
 DNS = Kind("config.openshift.io/v1", "DNS", "dnses", namespaced=False)

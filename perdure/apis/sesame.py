@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from perdure.apis.meta import Conditions
-from perdure.apis.model import Int32, Int64
-from perdure.apis.resource import Column, Model, Resource
-from perdure.apis.schema import NO_DEFAULT
+from perdure.objects.meta import Conditions
+from perdure.objects.model import Int32, Int64
+from perdure.objects.resource import Column, Model, Resource
+from perdure.objects.schema import NO_DEFAULT
 
 DEFAULT_NAMESPACE = "projectsesame"
 

@@ -10,11 +10,11 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from perdure.base.errors import UsageError
+from perdure.base.redaction import redact
+from perdure.base.text import printable
 from perdure.cli.options import Command
-from perdure.errors import UsageError
-from perdure.kube.errors import ApiError
-from perdure.redaction import redact
-from perdure.text import printable
+from perdure.objects.errors import ApiError
 
 # Each command and its module. Only the one that runs is imported, so that a restart is quick.
 COMMANDS = {
@@ -29,8 +29,8 @@ COMMANDS = {
     "doctor": "doctor",
     "crds": "crds",
     "rbac": "rbac",
-    "dev": "lab",
-    "demo": "lab",
+    "dev": "dev",
+    "demo": "dev",
     "replay": "replay",
     "new": "new",
 }

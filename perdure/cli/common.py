@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from perdure.base.errors import UsageError
+from perdure.base.redaction import redact
+from perdure.base.text import printable
 from perdure.cli.options import Given
-from perdure.errors import UsageError
-from perdure.kube.errors import ApiError
-from perdure.redaction import redact
+from perdure.objects.errors import ApiError
 from perdure.runtime import loader
-from perdure.settings import ClusterSettings, TemporalSettings
-from perdure.text import printable
+from perdure.runtime.settings import ClusterSettings
+from perdure.runtime.temporal.settings import TemporalSettings
 
 if TYPE_CHECKING:
     from perdure.admin.fleet import Fleet
@@ -38,12 +39,11 @@ def _objects(ctx: typer.Context, incomplete: str) -> list[str]:
     """Completes KIND/NAME from the cluster. A shell must never be shown an error, or be kept waiting."""
     from perdure.admin.fleet import Fleet
     from perdure.admin.targets import completions
-    from perdure.engine.clusters import Clusters
 
     async def look() -> list[str]:
         flags = {name.removeprefix("setting_"): value for name, value in ctx.params.items() if value is not None}
         given = Given(flags, [])
-        async with Clusters(given.settings(ClusterSettings)) as clusters, asyncio.timeout(2):
+        async with given.settings(ClusterSettings).clusters() as clusters, asyncio.timeout(2):
             fleet = Fleet(given.attempted(loader.usable()), clusters, TemporalSettings(), chosen=False)
             return await completions(fleet, incomplete, ctx.params.get("namespace") or "")
 
@@ -68,11 +68,10 @@ def connected(given: Given, work: Callable[[Fleet], Awaitable[T]]) -> T:
     from temporalio.service import RPCError
 
     from perdure.admin.fleet import Fleet
-    from perdure.engine.clusters import Clusters
 
     async def run() -> T:
         controllers = given.attempted(given.chosen or loader.usable())
-        async with Clusters(given.settings(ClusterSettings)) as clusters:
+        async with given.settings(ClusterSettings).clusters() as clusters:
             return await work(Fleet(controllers, clusters, given.settings(TemporalSettings), chosen=bool(given.chosen)))
 
     logging.disable(logging.WARNING)  # a command reports failures itself

@@ -9,15 +9,15 @@ from typing import Annotated
 
 import typer
 
-from perdure import yaml_text
 from perdure.apis.builtin import CRD
-from perdure.apis.kind import LOCAL, Json, Key, Kind
+from perdure.base import yaml_text
+from perdure.base.errors import UsageError
 from perdure.cli.options import Given, command
-from perdure.crds import generated
-from perdure.errors import UsageError
-from perdure.kube.errors import ApiError
-from perdure.kube.objects import dig, terminating
-from perdure.settings import ClusterSettings
+from perdure.objects.errors import ApiError
+from perdure.objects.fields import dig, terminating
+from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.runtime.crds import generated
+from perdure.runtime.settings import ClusterSettings
 
 _ESTABLISHED_SECONDS = 30
 
@@ -42,9 +42,8 @@ def crds(
 
 
 async def _install(settings: ClusterSettings, found: Mapping[Kind, Json]) -> None:
-    from perdure.engine.clusters import Clusters
 
-    async with Clusters(settings) as clusters:
+    async with settings.clusters() as clusters:
         await clusters.load_credentials()
         client = clusters.local
 

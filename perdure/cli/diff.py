@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from perdure.apis.kind import Json
+from perdure.base.errors import UsageError
 from perdure.cli.common import Format, Namespace, Output, connected, emit, note, say
 from perdure.cli.options import Given, command
-from perdure.errors import UsageError
-from perdure.settings import ClusterSettings
+from perdure.objects.kind import Json
+from perdure.runtime.settings import ClusterSettings
 
 if TYPE_CHECKING:
     from perdure.engine.differences import Difference
-    from perdure.engine.previewing import Author, Remark
+    from perdure.engine.preview import Author, Remark
 
 _SIGNS = {"create": "+", "update": "~", "replace": "~", "delete": "-", "act": "*"}
 _COLOURS = {"+": "green", "-": "red", "~": "yellow", "*": "cyan"}
@@ -34,16 +34,16 @@ def diff(
     output: Output = Format.TEXT,
 ) -> int:
     """Show what the operator would do if manifests were applied. Exit with 0 for nothing, 1 for changes, 2 on error."""
-    from perdure.admin import manifests
+    from perdure.admin.files import read
 
-    read = manifests.read(files)  # before the slow imports, so that a bad file is refused at once
+    manifests = read(files)  # before the slow imports, so that a bad file is refused at once
 
     from perdure.admin.forecast import forecast
     from perdure.engine.differences import differences
 
-    found = connected(given, lambda fleet: forecast(fleet, read, namespace))
-    changes = list(differences(found.preview))
-    remarks = [remark for each in found.preview.remarks.values() for remark in each]
+    found = connected(given, lambda fleet: forecast(fleet, manifests, namespace))
+    changes = list(differences(found.findings))
+    remarks = [remark for each in found.findings.remarks.values() for remark in each]
     if output == Format.TEXT:
         _print(changes, remarks)
     else:

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 from perdure.cli.common import Format, Output, connected, emit, say
 from perdure.cli.options import Given, command
-from perdure.settings import ClusterSettings, Settings, TemporalSettings
+from perdure.runtime.settings import ClusterSettings
+from perdure.runtime.temporal.settings import TemporalSettings
+from perdure.sdk.settings import Settings
 
 if TYPE_CHECKING:
     from perdure.admin.doctor import Check

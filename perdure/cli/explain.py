@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from perdure.apis.kind import LOCAL, Json, Key
+from perdure.base.errors import UsageError
 from perdure.cli.common import Format, Namespace, Output, Words, connected, emit, say, span, table
 from perdure.cli.options import Given, command
-from perdure.errors import UsageError
-from perdure.settings import ClusterSettings, Settings, TemporalSettings
+from perdure.objects.kind import LOCAL, Json, Key
+from perdure.runtime.settings import ClusterSettings
+from perdure.runtime.temporal.settings import TemporalSettings
+from perdure.sdk.settings import Settings
 
 if TYPE_CHECKING:
     from perdure.admin.fleet import Fleet

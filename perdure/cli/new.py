@@ -17,7 +17,7 @@ def new(
     group: Annotated[str, typer.Option(help="The resource's API group: a domain of yours.")] = "example.com",
 ) -> None:
     """Start a project for a controller of your own, with tests that pass."""
-    from perdure import scaffold
+    from perdure.cli import scaffold
 
     folder = scaffold.write(name, group, Path())
     print(f"Wrote {folder}. Next:\n\n  cd {folder}\n  pip install -e '.[test]'\n  pytest")

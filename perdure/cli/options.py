@@ -14,10 +14,10 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_settings import SettingsError
 
-from perdure.controller import Controller
-from perdure.errors import Unconfigured, UsageError
+from perdure.base.errors import Unconfigured, UsageError
 from perdure.runtime import loader
-from perdure.settings import CommaList, Settings
+from perdure.sdk.controller import Controller
+from perdure.sdk.settings import CommaList, Settings
 
 S = TypeVar("S", bound=Settings)
 

@@ -10,14 +10,14 @@ import typer
 from pydantic import Field, create_model
 
 from perdure.admin import roles
-from perdure.apis.kind import LOCAL, Key
-from perdure.apis.names import is_namespace_name
+from perdure.admin.permissions import rules
+from perdure.base.errors import Unconfigured, UsageError
 from perdure.cli.common import Format, emit, note
 from perdure.cli.options import Given, command, flag, variable
-from perdure.controller import Controller
-from perdure.engine.permissions import rules
-from perdure.errors import Unconfigured, UsageError
-from perdure.settings import Settings
+from perdure.objects.kind import LOCAL, Key
+from perdure.objects.names import is_namespace_name
+from perdure.sdk.controller import Controller
+from perdure.sdk.settings import Settings
 
 _DEFAULT = "perdure"
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"

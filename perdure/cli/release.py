@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from perdure.base.errors import UsageError
 from perdure.cli.common import connected, note, say
 from perdure.cli.options import Given, command
-from perdure.errors import UsageError
-from perdure.settings import ClusterSettings, TemporalSettings
+from perdure.runtime.settings import ClusterSettings
+from perdure.runtime.temporal.settings import TemporalSettings
 
 if TYPE_CHECKING:
     from perdure.admin.fleet import Fleet

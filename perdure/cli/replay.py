@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
+from perdure.base.errors import UsageError
+from perdure.base.text import printable
 from perdure.cli.options import Given, command
-from perdure.errors import UsageError
-from perdure.settings import TemporalSettings
-from perdure.text import printable
+from perdure.runtime.temporal.settings import TemporalSettings
 
 
 @command(TemporalSettings)
@@ -28,15 +28,20 @@ def replay(
 
 
 async def _replay(given: Given, paths: Sequence[Path]) -> int:
-    from perdure.runtime import replay, temporal
+    from perdure.runtime.temporal import replay
+    from perdure.runtime.temporal.client import (
+        Away,
+        configuration,
+        connect,
+    )
 
     runtime = replay.silent_runtime()
     if paths:
         sources, what = replay.saved(paths), "saved histories"
     else:
         try:
-            client = await temporal.connect(temporal.configuration(given.settings(TemporalSettings)), runtime)
-        except temporal.Away as error:
+            client = await connect(configuration(given.settings(TemporalSettings)), runtime)
+        except Away as error:
             raise UsageError(str(error)) from None
         sources, what = replay.open_workflows(client), f"open workflows in the namespace {client.namespace}"
     replayed = mismatches = 0

@@ -12,7 +12,8 @@ from collections.abc import Awaitable
 from typing import NoReturn
 
 from perdure.cli.options import Given, command
-from perdure.settings import ClusterSettings, RunSettings, TemporalSettings
+from perdure.runtime.settings import ClusterSettings, RunSettings
+from perdure.runtime.temporal.settings import TemporalSettings
 from perdure.telemetry import logs
 
 log = logging.getLogger(__name__)

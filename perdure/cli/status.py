@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from perdure.apis.kind import Json
+from perdure.base.errors import UsageError
+from perdure.base.text import clip
 from perdure.cli.common import Format, Output, age, connected, emit, note, table
 from perdure.cli.options import Given, command
-from perdure.errors import UsageError
-from perdure.settings import ClusterSettings, TemporalSettings
-from perdure.text import clip
+from perdure.objects.kind import Json
+from perdure.runtime.settings import ClusterSettings
+from perdure.runtime.temporal.settings import TemporalSettings
 
 if TYPE_CHECKING:
     from perdure.admin.fleet import Fleet

@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from pydantic import TypeAdapter, ValidationError
 
+from perdure.base.errors import UsageError
 from perdure.cli.common import Namespace, Words, connected, note, say, span
 from perdure.cli.options import Given, command
-from perdure.errors import UsageError
-from perdure.settings import ClusterSettings, Duration, TemporalSettings
+from perdure.runtime.settings import ClusterSettings
+from perdure.runtime.temporal.settings import TemporalSettings
+from perdure.sdk.settings import Duration
 
 if TYPE_CHECKING:
     from perdure.admin.fleet import Fleet
     from perdure.admin.targets import Target
-    from perdure.runtime.workflows import Workflows
+    from perdure.runtime.temporal.workflows import Workflows
 
 _ENDINGS = {"Ready": 0, "Gone": 0, "Stalled": 1, "Suspended": 1}
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from perdure.apis.builtin import SERVICE
-from perdure.apis.kind import Json
-from perdure.kube.objects import dig, terminating
 from perdure.lab import ApiError, Lab
+from perdure.objects.fields import dig, terminating
+from perdure.objects.kind import Json
 
 API_SERVER_NAMESPACE = "openshift-kube-apiserver"
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from perdure.apis.kind import Json
 from perdure.lab import Cluster, LabError
+from perdure.objects.kind import Json
 
 _PLACES = (Path(__file__).with_name("examples"), Path(__file__).parents[2] / "examples")
 

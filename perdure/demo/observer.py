@@ -10,11 +10,13 @@ from typing import Self, TypeVar
 from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.client import WorkflowExecutionDescription
 
-from perdure.apis.kind import Key, Kind
 from perdure.demo.site import CLUSTER_ID, Site
 from perdure.durable.messages import Standing
-from perdure.runtime import temporal
-from perdure.runtime.workflows import Workflows
+from perdure.objects.kind import Key, Kind
+from perdure.runtime.temporal.client import (
+    connect,
+)
+from perdure.runtime.temporal.workflows import Workflows
 
 T = TypeVar("T")
 
@@ -41,7 +43,7 @@ class Observer:
 
     def __enter__(self) -> Self:
         address = self._site.lab.temporal_address
-        client = self._runner.run(temporal.connect({"target_host": address, "namespace": "default"}))
+        client = self._runner.run(connect({"target_host": address, "namespace": "default"}))
         self._workflows = {each.name: Workflows(client, each, CLUSTER_ID) for each in self._site.controllers}
         return self
 

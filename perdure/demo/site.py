@@ -10,14 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from perdure import crds
 from perdure.apis.builtin import NAMESPACE
-from perdure.apis.kind import LOCAL, Kind
-from perdure.controller import Controller
 from perdure.demo import examples
 from perdure.demo.cloud import Cloud
 from perdure.lab import Cluster, Lab, LabError, Process
 from perdure.lab.network import HOST, Ports, answers
+from perdure.objects.kind import LOCAL, Kind
+from perdure.runtime import crds
+from perdure.sdk.controller import Controller
 
 CLUSTER_ID = "lab"
 HUB_NAMESPACE = "kubeslice-shops"

@@ -14,16 +14,16 @@ from temporalio.api.workflow.v1 import PendingActivityInfo
 
 from perdure.apis.antrea import RESOURCE_IMPORT
 from perdure.apis.builtin import DEPLOYMENT, ENDPOINT_SLICE, SERVICE
-from perdure.apis.kind import Json, Key, Kind
 from perdure.apis.kubeslice import SERVICE_EXPORT, SERVICE_EXPORT_CONFIG
 from perdure.apis.openshift import API_SCHEME
+from perdure.base.text import printable
 from perdure.demo import examples
 from perdure.demo.cloud import API_SERVER_NAMESPACE, Cloud
 from perdure.demo.observer import NotSeen, Observer, until
 from perdure.demo.site import HUB_NAMESPACE, Site
-from perdure.kube.objects import dig
 from perdure.lab import Process
-from perdure.text import printable
+from perdure.objects.fields import dig
+from perdure.objects.kind import Json, Key, Kind
 
 CONTROLLERS = ("globalservice", "sesame", "serviceexport", "resourceimport", "apischeme")
 

@@ -12,8 +12,8 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import CancelledError, FailureError
 
+from perdure.base.report import Problem
 from perdure.durable.messages import Result, Task
-from perdure.report import Problem
 
 R = TypeVar("R", bound=Result)
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from datetime import UTC, datetime
 
-from perdure.apis.kind import Key
+from perdure.base.text import clip, markdown, printable
 from perdure.durable.messages import Standing, State
-from perdure.text import clip, markdown, printable
+from perdure.objects.kind import Key
 
 _LONGEST_SUMMARY = 180
 _LONGEST_LABEL = 64

@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from perdure.apis.kind import Key
-from perdure.report import Problem
+from perdure.base.report import Problem
+from perdure.objects.kind import Key
 
 Mode = Literal["ensure", "delete", "sweep", "suspended", "gone"]
 Phase = Literal["Reconciling", "Ready", "Waiting", "Retrying", "Stalled", "Suspended", "Deleting", "Gone"]

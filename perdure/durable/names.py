@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from temporalio.common import SearchAttributeKey
 
-from perdure.apis.kind import Key
+from perdure.objects.kind import Key
 
 QUEUE_PREFIX = "perdure/"
 SIGNAL = "wake"

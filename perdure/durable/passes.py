@@ -8,6 +8,7 @@ from typing import Any
 
 from temporalio import workflow
 
+from perdure.base.report import Problem
 from perdure.durable import calls, display
 from perdure.durable.messages import (
     MOST_CHANGES,
@@ -23,7 +24,6 @@ from perdure.durable.messages import (
     newest,
 )
 from perdure.durable.names import CHECK, PLAN, REPORT
-from perdure.report import Problem
 
 _GRACE = 2  # a call that is about to succeed is not worth cancelling
 

@@ -9,8 +9,8 @@ from typing import Any
 import orjson
 from temporalio import activity
 
-from perdure.errors import Interruption, Refused
-from perdure.redaction import redact
+from perdure.base.errors import Interruption, Refused
+from perdure.base.redaction import redact
 
 _BEAT = 1.0
 _TICK = 0.5

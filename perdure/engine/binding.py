@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import cache
 
-from perdure.apis.kind import LOCAL, Json, Key, Kind
-from perdure.controller import Controller, configured
+from perdure.base.recent import Recent
 from perdure.durable.display import title
 from perdure.durable.messages import Mode, Subject, Versions
-from perdure.engine.clusters import Clusters
 from perdure.engine.events import Recorder
 from perdure.engine.repeats import Fights, Futile
+from perdure.kube.clusters import Clusters
 from perdure.kube.informer import Informer, Selection
 from perdure.kube.lists import SharedLists
-from perdure.kube.objects import finalizers_of, suspended, terminating
-from perdure.kube.store import Index
-from perdure.recent import Recent
-from perdure.settings import Settings
+from perdure.objects.fields import finalizers_of, suspended, terminating
+from perdure.objects.index import Index
+from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.sdk.controller import Controller, configured
+from perdure.sdk.settings import Settings
 
 
 @cache

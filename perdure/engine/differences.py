@@ -7,13 +7,13 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from typing import Any
 
-from perdure import yaml_text
 from perdure.apis.builtin import SECRET, SERVICE
-from perdure.apis.kind import LOCAL, Json, Key, Kind
-from perdure.engine.previewing import Author, Change, Effect, Preview
-from perdure.kube.objects import BOOKKEEPING, dig
-from perdure.kube.patches import difference, fields, patched
-from perdure.redaction import MASK, redact
+from perdure.base import yaml_text
+from perdure.base.redaction import MASK, redact
+from perdure.engine.preview import Author, Findings, ObjectChange, OutsideChange
+from perdure.objects.fields import BOOKKEEPING, dig
+from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.objects.patches import difference, fields, patched
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 UNKNOWN = "(chosen by the server)"
@@ -40,15 +40,15 @@ class Difference:
         return ["  ..." if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in lines]
 
 
-def differences(preview: Preview) -> Iterator[Difference]:
-    for change in preview.changes.values():
-        if isinstance(change, Effect):
+def differences(findings: Findings) -> Iterator[Difference]:
+    for change in findings.changes.values():
+        if isinstance(change, OutsideChange):
             yield Difference(change.by, "act", change.description)
-        elif found := _difference(change, preview.overlay.invented):
+        elif found := _difference(change, findings.overlay.invented):
             yield found
 
 
-def _difference(change: Change, invented: Set[str]) -> Difference | None:
+def _difference(change: ObjectChange, invented: Set[str]) -> Difference | None:
     kind, (before, after) = change.kind, (_bare(obj) for obj in (change.before, change.after))
     if before == after and not (after and change.made):
         return None

@@ -6,12 +6,12 @@ import asyncio
 import logging
 from collections.abc import Hashable, Mapping
 
-from perdure.access import Notice
 from perdure.apis.builtin import EVENT
-from perdure.apis.kind import LOCAL, Json, Key
+from perdure.base.recent import Buckets, Recent
 from perdure.kube.client import Client
-from perdure.kube.errors import ApiError, NotFound
-from perdure.recent import Buckets, Recent
+from perdure.objects.errors import ApiError, NotFound
+from perdure.objects.kind import LOCAL, Json, Key
+from perdure.sdk.access import Notice
 
 log = logging.getLogger(__name__)
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterator
 
-from perdure.access import Write
 from perdure.apis.builtin import NAMESPACE, SERVICE
-from perdure.apis.kind import Json, Key, Kind
 from perdure.kube.client import DRY_RUN, MERGE, Client, path
-from perdure.kube.errors import ApiError, KindMissing, NotFound
-from perdure.kube.objects import dig, held, timestamp
-from perdure.kube.patches import patched, plain
+from perdure.objects.errors import ApiError, KindMissing, NotFound
+from perdure.objects.fields import dig, held, timestamp
+from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.patches import patched, plain
+from perdure.sdk.access import Write
 
 Place = tuple[Client, str, Key]
 """Where an object lives, whichever version and name of the cluster a controller knows it by."""

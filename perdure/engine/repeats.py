@@ -10,13 +10,13 @@ from typing import Any
 
 import orjson
 
-from perdure.access import Write
-from perdure.apis.kind import Json
-from perdure.errors import Waiting
+from perdure.base.errors import Waiting
+from perdure.base.recent import Recent
 from perdure.kube.client import FIELD_MANAGER
-from perdure.kube.objects import TIME_PATTERN, dig
-from perdure.kube.patches import fields, overwritten
-from perdure.recent import Recent
+from perdure.objects.fields import TIME_PATTERN, dig
+from perdure.objects.kind import Json
+from perdure.objects.patches import fields, overwritten
+from perdure.sdk.access import Write
 
 _TIME = re.compile(TIME_PATTERN.encode())
 _ROUNDS = 8  # more than a person would undo by hand

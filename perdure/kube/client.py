@@ -13,10 +13,10 @@ import aiohttp
 import orjson
 from yarl import URL
 
-from perdure.apis.kind import LOCAL, Json, Key, Kind
-from perdure.errors import UsageError
+from perdure.base.errors import UsageError
 from perdure.kube.config import Connection, Credentials
-from perdure.kube.errors import ApiError, KindMissing, NotFound, Untrusted
+from perdure.objects.errors import ApiError, KindMissing, NotFound, Untrusted
+from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.telemetry import traces
 
 FIELD_MANAGER = "perdure"

@@ -18,9 +18,9 @@ from kubernetes.aio.client import Configuration
 from kubernetes.aio.config import kube_config
 from kubernetes.aio.config.exec_provider import ExecProvider
 
-from perdure.apis.kind import Json
-from perdure.errors import UsageError
-from perdure.redaction import conceal
+from perdure.base.errors import UsageError
+from perdure.base.redaction import conceal
+from perdure.objects.kind import Json
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _REREAD_SECONDS = 60  # as client-go does for token files

@@ -11,13 +11,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from perdure.apis.kind import Json, Key, Kind
 from perdure.kube.client import Client
-from perdure.kube.errors import ApiError, KindMissing
-from perdure.kube.objects import annotations_of, has_labels, selector, terminating, version_of
 from perdure.kube.packing import Packed
 from perdure.kube.store import Store
-from perdure.redaction import blame
+from perdure.objects.errors import ApiError, KindMissing
+from perdure.objects.fields import annotations_of, has_labels, selector, terminating, version_of
+from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.secrets import blame
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ import uuid
 from collections.abc import Callable
 
 from perdure.apis.builtin import LEASE
-from perdure.apis.kind import Json, Key
 from perdure.kube.client import Client
-from perdure.kube.errors import ApiError
-from perdure.kube.objects import dig, micro_timestamp
+from perdure.objects.errors import ApiError
+from perdure.objects.fields import dig, micro_timestamp
+from perdure.objects.kind import Json, Key
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ import asyncio
 from collections.abc import Hashable
 from functools import partial
 
-from perdure.apis.kind import Json, Kind
 from perdure.kube.client import Client, Query
+from perdure.objects.kind import Json, Kind
 
 _PATIENCE = 2  # a list that hangs must not hold up the next
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import marshal
 from collections.abc import Iterator, MutableMapping
 
-from perdure.apis.kind import Json, Key
+from perdure.objects.kind import Json, Key
 
 _LARGEST = 8192  # a large object is often one that many others refer to, and each of them would unpack it
 

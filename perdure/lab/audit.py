@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
-from perdure.apis.kind import Json
+from perdure.objects.kind import Json
 
 POLICY: Json = {
     "apiVersion": "audit.k8s.io/v1",

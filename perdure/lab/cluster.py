@@ -16,10 +16,10 @@ from urllib.parse import quote, urlencode
 import urllib3
 
 from perdure.apis.builtin import CRD, NAMESPACE, SERVICE_ACCOUNT
-from perdure.apis.kind import Json, Kind
 from perdure.lab.audit import Audit
 from perdure.lab.errors import ApiError, LabError
 from perdure.lab.process import Process
+from perdure.objects.kind import Json, Kind
 
 _AGENT = "perdure-lab"
 _MERGE = "application/merge-patch+json"

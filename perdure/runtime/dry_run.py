@@ -8,20 +8,20 @@ import re
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 
-from perdure.apis.kind import Key
-from perdure.controller import Controller
 from perdure.durable.messages import Wake
 from perdure.engine.binding import Binding, watch_name
-from perdure.engine.clusters import Clusters
 from perdure.engine.differences import differences
-from perdure.engine.previewing import Preview, Previewing
-from perdure.kube.objects import TIME_PATTERN
-from perdure.runtime import waiting
+from perdure.engine.preview import Findings, Preview
+from perdure.objects.fields import TIME_PATTERN
+from perdure.objects.kind import Key
+from perdure.runtime import startup
 from perdure.runtime.health import Health
-from perdure.runtime.queue import Entry, Queue
-from perdure.runtime.router import Router
-from perdure.runtime.watcher import first_lists
-from perdure.settings import ClusterSettings, RunSettings, Settings
+from perdure.runtime.settings import ClusterSettings, RunSettings
+from perdure.runtime.wakes.queue import Entry, Queue
+from perdure.runtime.wakes.router import Router
+from perdure.runtime.wakes.watcher import first_lists
+from perdure.sdk.controller import Controller
+from perdure.sdk.settings import Settings
 from perdure.telemetry import logs
 
 log = logging.getLogger(__name__)
@@ -35,14 +35,14 @@ async def dry_run(controllers: Mapping[Controller, Settings], cluster: ClusterSe
     """Runs until it is cancelled. It never connects to Temporal, so it cannot take a real worker's tasks."""
     health = Health()
     async with AsyncExitStack() as stack:
-        clusters = await stack.enter_async_context(Clusters(cluster, settings.watch_timeout))
+        clusters = await stack.enter_async_context(cluster.clusters(settings.watch_timeout))
         bindings = [Binding(controller, own, clusters) for controller, own in controllers.items()]
         await clusters.load_credentials()
         if settings.health_probe_bind_address or settings.metrics_bind_address:
             from perdure.runtime.server import serve
 
             await stack.enter_async_context(serve(settings, health))
-        await waiting.for_cluster(clusters, health)
+        await startup.for_cluster(clusters, health)
         async with asyncio.TaskGroup() as tasks:
             for each in clusters.informers.values():
                 tasks.create_task(health.supervise(f"the watch of {watch_name(each.selection.kind)}", each.run))
@@ -81,12 +81,12 @@ class _Reporter:
         loop = asyncio.get_running_loop()
         while True:
             key, entry = await self._queue.take()
-            preview = Preview()
-            previewing = Previewing(self._binding, key, preview)
+            findings = Findings()
+            preview = Preview(self._binding, key, findings)
             try:
-                await previewing.run()
+                await preview.run()
                 with logs.about(controller=self._binding.controller.name, object=str(key)):
-                    self._report(key, preview)
+                    self._report(key, findings)
             finally:
                 # An object with work costs requests each time, and here its work never gets done.
                 if key in self._changing and entry.live:
@@ -95,18 +95,18 @@ class _Reporter:
                     self._queue.done(key)
             if timer := self._timers.pop(key, None):
                 timer.cancel()
-            if previewing.after is not None:
+            if preview.after is not None:
                 again = Entry(Wake(), live=False)
-                self._timers[key] = loop.call_later(max(previewing.after, _PAUSE), self._queue.put, key, again)
+                self._timers[key] = loop.call_later(max(preview.after, _PAUSE), self._queue.put, key, again)
             if key in self._unseen:
                 self._unseen.remove(key)
                 if not self._unseen:
                     self._sum_up()
             await asyncio.sleep(0)  # a preview of a settled object never yields by itself
 
-    def _report(self, key: Key, preview: Preview) -> None:
-        found = [(each, each.lines()) for each in differences(preview)]
-        remarks = [remark for each in preview.remarks.values() for remark in each]
+    def _report(self, key: Key, findings: Findings) -> None:
+        found = [(each, each.lines()) for each in differences(findings)]
+        remarks = [remark for each in findings.remarks.values() for remark in each]
         gist = [(each.summary, [line for line in lines if line[0] != " "]) for each, lines in found]
         told, was_changing = hash(_TIMES.sub("", repr((gist, remarks)))), key in self._changing
         (self._changing.add if found else self._changing.discard)(key)

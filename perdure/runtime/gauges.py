@@ -12,7 +12,7 @@ from opentelemetry.metrics import CallbackOptions, Observation
 from perdure.durable.messages import Phase
 from perdure.engine.binding import Binding, watch_name
 from perdure.kube.informer import Informer
-from perdure.runtime.watcher import Watcher
+from perdure.runtime.wakes.watcher import Watcher
 from perdure.telemetry.metrics import METER, Series, gauge
 
 

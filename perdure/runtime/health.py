@@ -7,7 +7,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
 
-from perdure.redaction import redact
+from perdure.base.redaction import redact
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
-from perdure.controller import Controller
-from perdure.errors import UsageError
+from perdure.base.errors import UsageError
+from perdure.sdk.controller import Controller
 
 GROUP = "perdure.controllers"
 

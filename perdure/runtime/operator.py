@@ -9,18 +9,26 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack
 from functools import partial
 
-from perdure.apis.kind import LOCAL, Key
-from perdure.controller import Controller
+from perdure.base.errors import UsageError
 from perdure.engine.attempts import Pulse
 from perdure.engine.binding import Binding, watch_name
-from perdure.engine.clusters import Clusters
-from perdure.errors import UsageError
+from perdure.kube.clusters import Clusters
 from perdure.kube.lease import Election
-from perdure.runtime import gauges, temporal, waiting, worker
+from perdure.objects.kind import LOCAL, Key
+from perdure.runtime import gauges, startup, worker
 from perdure.runtime.health import Health
-from perdure.runtime.watcher import Watcher, first_lists
-from perdure.runtime.workflows import Workflows
-from perdure.settings import ClusterSettings, RunSettings, Settings, TemporalSettings
+from perdure.runtime.settings import ClusterSettings, RunSettings
+from perdure.runtime.temporal.client import (
+    Away,
+    configuration,
+    namespace_id,
+    register_search_attributes,
+)
+from perdure.runtime.temporal.settings import TemporalSettings
+from perdure.runtime.temporal.workflows import Workflows
+from perdure.runtime.wakes.watcher import Watcher, first_lists
+from perdure.sdk.controller import Controller
+from perdure.sdk.settings import Settings
 from perdure.telemetry.export import exporting
 
 log = logging.getLogger(__name__)
@@ -39,7 +47,7 @@ class Operator:
         settings: RunSettings,
     ) -> None:
         self._controllers, self._cluster, self._settings = controllers, cluster, settings
-        self._temporal = temporal.configuration(temporal_settings)
+        self._temporal = configuration(temporal_settings)
         self._names = [controller.name for controller in controllers]
         self._health = Health()
         self._bindings: list[Binding] = []
@@ -51,7 +59,7 @@ class Operator:
         """Runs until it is cancelled. A mistake in the configuration raises `UsageError`."""
         settings, health, pulse = self._settings, self._health, Pulse()
         async with self._stack as stack:
-            clusters = await stack.enter_async_context(Clusters(self._cluster, settings.watch_timeout))
+            clusters = await stack.enter_async_context(self._cluster.clusters(settings.watch_timeout))
             self._bindings += [Binding(each, own, clusters) for each, own in self._controllers.items()]
             await clusters.load_credentials()
             for controller, own in self._controllers.items():
@@ -59,10 +67,10 @@ class Operator:
                     log.warning("%s: %s", controller.name, warning)
             runtime = await stack.enter_async_context(exporting(prometheus=bool(settings.metrics_bind_address)))
             await self._serve()
-            cluster_id = await waiting.for_cluster(clusters, health)
+            cluster_id = await startup.for_cluster(clusters, health)
             watches = clusters.informers.values()
             self._start((f"the watch of {watch_name(each.selection.kind)}", each.run) for each in watches)
-            client = await waiting.for_temporal(self._temporal, runtime, health)
+            client = await startup.for_temporal(self._temporal, runtime, health)
             for binding in self._bindings:
                 workflows = Workflows(client, binding.controller, cluster_id)
                 self._watchers.append(Watcher(binding, workflows, settings.audit_interval))
@@ -122,8 +130,8 @@ class Operator:
         client, known = self._watchers[0].workflows.client, ""
         while True:
             try:
-                found = await temporal.namespace_id(client)
-            except (temporal.Away, UsageError) as error:
+                found = await namespace_id(client)
+            except (Away, UsageError) as error:
                 if not self._outage:
                     log.warning("%s; waiting for it", error)
                 self._outage = str(error)
@@ -137,7 +145,7 @@ class Operator:
             await asyncio.sleep(1 if self._outage else _PROBE_SECONDS)
 
     async def _register(self) -> None:
-        searchable = await temporal.register_search_attributes(self._watchers[0].workflows.client)
+        searchable = await register_search_attributes(self._watchers[0].workflows.client)
         for watcher in self._watchers:
             watcher.workflows.searchable = searchable
 

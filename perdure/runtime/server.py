@@ -8,10 +8,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
 
-from perdure.errors import UsageError
+from perdure.base.errors import UsageError
+from perdure.base.text import printable
 from perdure.runtime.health import Health
-from perdure.settings import RunSettings
-from perdure.text import printable
+from perdure.runtime.settings import RunSettings
 
 _Handler = Callable[[web.Request], Awaitable[web.Response]]
 

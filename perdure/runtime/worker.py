@@ -12,10 +12,10 @@ from temporalio.worker import Interceptor, PollerBehaviorSimpleMaximum, Worker, 
 from perdure.durable import sandbox
 from perdure.durable.loop import ObjectWorkflow
 from perdure.durable.names import OBSERVER
-from perdure.engine.activities import Activities
+from perdure.engine.activity import Activity
 from perdure.engine.attempts import Pulse
-from perdure.runtime.pacer import STICKY_SECONDS
-from perdure.runtime.watcher import Watcher, first_lists
+from perdure.runtime.wakes.pacer import STICKY_SECONDS
+from perdure.runtime.wakes.watcher import Watcher, first_lists
 
 GRACE = timedelta(seconds=5)
 """How long running steps may take to finish at shutdown."""
@@ -42,7 +42,7 @@ async def work(watcher: Watcher, pulse: Pulse, max_cached_workflows: int) -> Non
         workflows.client,
         task_queue=workflows.task_queue,
         workflows=[ObjectWorkflow],
-        activities=[Activities(watcher.binding, pulse, dispatcher.busy).run],
+        activities=[Activity(watcher.binding, pulse, dispatcher.busy).run],
         workflow_runner=sandbox.runner(),
         workflow_task_executor=_WORKFLOW_THREADS,
         interceptors=[_Observer(dispatcher.passed)],

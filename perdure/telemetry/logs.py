@@ -13,10 +13,10 @@ from types import MappingProxyType
 
 import orjson
 
-from perdure.recent import Recent
-from perdure.redaction import redact
+from perdure.base.recent import Recent
+from perdure.base.redaction import redact
+from perdure.base.text import printable
 from perdure.telemetry import traces
-from perdure.text import printable
 
 _REPETITIVE = ("opentelemetry", "perdure.temporal")
 _REPEAT_SECONDS = 60

@@ -29,7 +29,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
-from perdure.errors import UsageError
+from perdure.base.errors import UsageError
 from perdure.telemetry import metrics, traces
 from perdure.telemetry.variables import Exporter
 

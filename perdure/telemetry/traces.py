@@ -10,7 +10,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from perdure.redaction import redact
+from perdure.base.redaction import redact
 
 _PROPAGATOR = TraceContextTextMapPropagator()
 _NOTHING = nullcontext()

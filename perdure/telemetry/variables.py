@@ -8,8 +8,8 @@ from importlib.util import find_spec
 from typing import Literal
 from urllib.parse import unquote
 
-from perdure.errors import UsageError
-from perdure.redaction import conceal
+from perdure.base.errors import UsageError
+from perdure.base.redaction import conceal
 
 Signal = Literal["TRACES", "METRICS"]
 Exporter = Literal["http", "grpc", "console"]

@@ -11,7 +11,7 @@ from typing import Self, TypedDict
 
 import orjson
 
-from perdure.apis.kind import Json
+from perdure.objects.kind import Json
 
 _WRITES = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 

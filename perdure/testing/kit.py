@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from perdure.apis.kind import Json
+from perdure.objects.kind import Json
 from perdure.testing import workloads
 from perdure.testing.faults import FaultReport, Scenario, check_faults
 from perdure.testing.lifecycle import Lifecycle, install_crds, not_ready

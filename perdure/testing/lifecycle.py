@@ -8,13 +8,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from perdure import crds
 from perdure.apis.builtin import NAMESPACE, SECRET
-from perdure.apis.kind import LOCAL, Json, Key, Kind
-from perdure.controller import Controller
-from perdure.kube.objects import TIME_PATTERN, dig
-from perdure.ownership import title
-from perdure.runtime import loader
+from perdure.objects.fields import TIME_PATTERN, dig
+from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.runtime import crds, loader
+from perdure.sdk.controller import Controller
+from perdure.sdk.ownership import title
 from perdure.testing import workloads
 
 if TYPE_CHECKING:

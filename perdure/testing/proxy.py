@@ -14,9 +14,9 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from perdure.apis.kind import Json
 from perdure.lab import Cluster
 from perdure.lab.network import HOST
+from perdure.objects.kind import Json
 from perdure.testing.calls import Call, HangUp, Rule, Where, matches
 from perdure.testing.watches import OpenWatch
 

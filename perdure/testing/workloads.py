@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from perdure.apis.builtin import DAEMON_SET, DEPLOYMENT, JOB, STATEFUL_SET
-from perdure.apis.kind import Json, Key, Kind
-from perdure.kube.objects import dig, timestamp
-from perdure.ownership import LABEL, Note
-from perdure.readiness import lacks
+from perdure.objects.fields import dig, timestamp
+from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.readiness import lacks
+from perdure.sdk.ownership import LABEL, Note
 
 if TYPE_CHECKING:
     from perdure.lab import Cluster

@@ -3,9 +3,9 @@ import types
 
 import pytest
 
-from perdure.apis.crd import stand_in
-from perdure.apis.kind import Kind
-from perdure.apis.resource import Column, Model, ObjectMeta, Resource, Status
+from perdure.objects.crd import stand_in
+from perdure.objects.kind import Kind
+from perdure.objects.resource import Column, Model, ObjectMeta, Resource, Status
 
 
 class WebsiteSpec(Model):

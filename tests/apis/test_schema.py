@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 import pytest
 from pydantic import Field, create_model
 
-from perdure.apis.model import UNIQUE, Int32, Int64, Model, keyed_by
-from perdure.apis.schema import NO_DEFAULT, PRESERVE_UNKNOWN, ShapedLike, structural_schema
+from perdure.objects.model import UNIQUE, Int32, Int64, Model, keyed_by
+from perdure.objects.schema import NO_DEFAULT, PRESERVE_UNKNOWN, ShapedLike, structural_schema
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 

@@ -8,11 +8,11 @@ import pytest
 from pydantic import Field
 
 from perdure.apis import antrea, hybridnet, istio, kubeslice, openshift, sesame
-from perdure.apis.crd import stand_in
-from perdure.apis.kind import Kind
-from perdure.apis.model import Int32, keyed_by
-from perdure.apis.resource import Column, Model, Resource
 from perdure.lab.errors import ApiError
+from perdure.objects.crd import stand_in
+from perdure.objects.kind import Kind
+from perdure.objects.model import Int32, keyed_by
+from perdure.objects.resource import Column, Model, Resource
 
 PREFIX = "generated."
 

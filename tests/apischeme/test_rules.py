@@ -14,7 +14,7 @@ from activities.apischeme.rules import faults, is_labelled_for, resync_is_due, s
 from activities.apischeme.settings import APISchemeSettings
 from activities.apischeme.status import NO_BALANCER, NO_CLIENT, conditions_for, message_for
 from perdure import Key, Problem
-from perdure.kube.patches import difference, patched, plain
+from perdure.objects.patches import difference, patched, plain
 from tests.apischeme.openshift import CANNOT, FINALIZER, HELD_UP, LEDGER, OFFICE, VPN
 
 

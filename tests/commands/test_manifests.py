@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from perdure.admin import manifests
-from perdure.errors import UsageError
+from perdure.admin import files
+from perdure.base.errors import UsageError
 
 A = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"city": "Zürich 🏔"}}
 B = {**A, "metadata": {"name": "b"}}
@@ -12,7 +12,7 @@ BOTH = f"# two\n---\n{HEAD}data:\n  city: Zürich 🏔\n---\n# none\n---\n{json.
 
 
 def parse(data):
-    return [each.obj for each in manifests.parse("f.yaml", data.encode() if isinstance(data, str) else data)]
+    return [each.obj for each in files.parse("f.yaml", data.encode() if isinstance(data, str) else data)]
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def laughs(leaf, levels):
         pytest.param(laughs("x" * 100_000, 4), "aliases expand", id="long-values"),
         pytest.param("[" * 100_000, "nest", id="deep-yaml"),
         pytest.param('{"a":' * 100_000, "nested more than", id="deep-json"),
-        pytest.param(b"#" * (manifests.LARGEST + 1), "larger than 8 MiB", id="large"),
+        pytest.param(b"#" * (files.LARGEST + 1), "larger than 8 MiB", id="large"),
         (f"{HEAD}x: &x [*x]", "line 5 has an alias that contains itself"),
         (f"{HEAD}x: *nothing", "line 5 is not valid YAML"),
         (f"{HEAD}stringData: {{password: 'hunter2", "line 5 is not valid YAML"),
@@ -82,9 +82,9 @@ def test_it_refuses_with_the_cause(data, cause):
 def test_folders_are_read_and_nothing_at_all_is_an_error(tmp_path):
     (tmp_path / "notes.txt").write_text("not a manifest")
     with pytest.raises(UsageError, match="there is no object in"):
-        manifests.read([str(tmp_path)])
+        files.read([str(tmp_path)])
     with pytest.raises(UsageError, match="No such file"):
-        manifests.read([str(tmp_path / "absent")])
+        files.read([str(tmp_path / "absent")])
     (tmp_path / "b.json").write_text(json.dumps(B))
     (tmp_path / "a.yml").write_text(json.dumps(A))
-    assert [each.obj for each in manifests.read([str(tmp_path)])] == [A, B]
+    assert [each.obj for each in files.read([str(tmp_path)])] == [A, B]

@@ -1,5 +1,5 @@
 import worker
-from perdure.engine.permissions import rules
+from perdure.admin.permissions import rules
 
 READ = "get list watch"
 WRITE = f"{READ} create patch delete"

@@ -25,7 +25,7 @@ def phases(run, *flags):
 
 
 def test_status_lists_and_narrows(workshop, perdure, gadget, ns, monkeypatch):
-    monkeypatch.setattr("perdure.runtime.listing._PAGE", 1)
+    monkeypatch.setattr("perdure.runtime.temporal.listing._PAGE", 1)
     workshop.make("fine", ns)
     eventually(lambda: phases(gadget, "-n", ns) == {"fine": "Ready"})
     assert gadget("status", "--stuck", "-n", ns) == (0, "", f"None of 1 objects in the namespace {ns} is stuck.\n")

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 from perdure import Settings, dig
-from perdure.engine.permissions import rules
+from perdure.admin.permissions import rules
 from perdure.testing import eventually
 from tests.commands import gadgets
 from tests.commands.gadgets import Gadget

@@ -3,11 +3,10 @@ import sys
 
 import yaml
 
-from perdure import crds
 from perdure.apis.antrea import TIER
 from perdure.apis.builtin import CRD
-from perdure.apis.crd import stand_in
-from perdure.runtime import loader
+from perdure.objects.crd import stand_in
+from perdure.runtime import crds, loader
 from tests.demo.outsider import Book, Loan
 from tests.support import ROOT
 

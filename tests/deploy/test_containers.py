@@ -11,7 +11,7 @@ import pytest
 
 from perdure.cli.options import Chosen, variable
 from perdure.lab import binaries
-from perdure.settings import RunSettings
+from perdure.runtime.settings import RunSettings
 from tests.support import ROOT
 
 

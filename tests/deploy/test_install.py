@@ -12,11 +12,14 @@ import yaml
 
 from deploy.generate import BUNDLED
 from perdure.apis.builtin import CLUSTER_ROLE, DEPLOYMENT, LEASE, NAMESPACE, POD, ROLE
-from perdure.errors import UsageError
+from perdure.base.errors import UsageError
 from perdure.lab import ApiError
 from perdure.lab.network import HOST, Ports
-from perdure.runtime import temporal
-from perdure.settings import TemporalSettings
+from perdure.runtime.temporal.client import (
+    configuration,
+    connect,
+)
+from perdure.runtime.temporal.settings import TemporalSettings
 from perdure.testing import eventually
 from tests.apischeme import openshift
 from tests.confined import Account, account
@@ -177,4 +180,4 @@ def test_a_temporal_that_is_not_the_expected_one_is_refused(lab, front, mistake)
         temporal_tls_key_path=front.folder / "tls.key",
     )
     with pytest.raises(UsageError, match=r"[Cc]ertificate.*check the TLS settings"):
-        asyncio.run(temporal.connect(temporal.configuration(settings)))
+        asyncio.run(connect(configuration(settings)))

@@ -6,7 +6,7 @@ from temporalio.common import RawValue
 from temporalio.testing import ActivityEnvironment
 
 from perdure.durable.converter import CONVERTER
-from perdure.engine.activities import Activities
+from perdure.engine.activity import Activity
 
 
 async def run_local(name, binding, task, pulse):
@@ -14,4 +14,4 @@ async def run_local(name, binding, task, pulse):
     env.info = replace(env.info, activity_type=name, is_local=True)
     env.payload_converter = CONVERTER.payload_converter
     payload = RawValue(env.payload_converter.to_payload(task))
-    return await env.run(Activities(binding, pulse, lambda _: None).run, [payload])
+    return await env.run(Activity(binding, pulse, lambda _: None).run, [payload])

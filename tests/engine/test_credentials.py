@@ -9,7 +9,7 @@ import pytest
 
 from perdure import ApiError, Key
 from perdure.apis.builtin import NAMESPACE
-from perdure.errors import UsageError
+from perdure.base.errors import UsageError
 from perdure.kube.client import Client
 from perdure.kube.config import Credentials
 

@@ -9,10 +9,10 @@ import pytest
 from perdure import Key
 from perdure.apis.builtin import CONFIG_MAP, SERVICE
 from perdure.durable.messages import PassRecord, Standing, Wake
-from perdure.runtime.audit import Audit
-from perdure.runtime.dispatcher import Dispatcher
-from perdure.runtime.queue import Entry, Queue
-from perdure.runtime.router import Router
+from perdure.runtime.wakes.audit import Audit
+from perdure.runtime.wakes.dispatcher import Dispatcher
+from perdure.runtime.wakes.queue import Entry, Queue
+from perdure.runtime.wakes.router import Router
 from tests.cache import bound
 from tests.engine.marker import MARKER
 
@@ -72,7 +72,7 @@ async def taken_up():
 @pytest.fixture
 def patient(monkeypatch):
     """No hold runs out by itself, however slow the machine is."""
-    monkeypatch.setattr("perdure.runtime.dispatcher._HOLD", 600)
+    monkeypatch.setattr("perdure.runtime.wakes.dispatcher._HOLD", 600)
 
 
 @pytest.mark.parametrize(("phase", "last"), [("Ready", True), ("Gone", False)])

@@ -7,8 +7,7 @@ from perdure import Key
 from perdure.durable.messages import Task
 from perdure.engine.attempts import Pulse
 from perdure.engine.binding import Binding
-from perdure.engine.clusters import Clusters
-from perdure.settings import ClusterSettings
+from perdure.kube.clusters import Clusters
 from tests.engine.local import run_local
 from tests.engine.widgets import Widget, WidgetSettings, first
 
@@ -17,7 +16,7 @@ from tests.engine.widgets import Widget, WidgetSettings, first
 async def replica(rig):
     """Its watches are silent, so its cache stays as it is until a reader insists on a newer one."""
     settings = WidgetSettings(widget_namespace=rig.namespace, outside=rig.outside)
-    async with Clusters(ClusterSettings(kubeconfig=str(rig.cluster.kubeconfig))) as clusters:
+    async with Clusters(str(rig.cluster.kubeconfig)) as clusters:
         binding, tasks = Binding(first, settings, clusters), []
         for informer in binding.informers.values():
             informer._watch = asyncio.Event().wait

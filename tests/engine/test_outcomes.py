@@ -3,10 +3,10 @@
 import pytest
 
 from perdure import ApiError, Index, Waiting
-from perdure.access import Write
 from perdure.apis.builtin import CONFIG_MAP, SECRET
 from perdure.engine.repeats import Fights
-from perdure.engine.running import judge
+from perdure.engine.step import judge
+from perdure.sdk.access import Write
 from tests.engine.marker import MARKER
 
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from perdure import Key
-from perdure.runtime.pacer import Pacer
+from perdure.runtime.wakes.pacer import Pacer
 
 FIRST, SECOND, THIRD = (Key("a", name) for name in ("first", "second", "third"))
 

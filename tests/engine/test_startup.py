@@ -7,9 +7,11 @@ import sys
 
 import pytest
 
-from perdure.runtime import temporal
 from perdure.runtime.health import Health
-from perdure.settings import TemporalSettings
+from perdure.runtime.temporal.client import (
+    configuration,
+)
+from perdure.runtime.temporal.settings import TemporalSettings
 from perdure.testing import eventually
 from perdure.testing.proxy import Proxy
 from tests.support import ROOT, exit_code
@@ -69,7 +71,7 @@ def test_temporal_is_found_by_flag_then_variable_then_profile(tmp_path, monkeypa
     (file := tmp_path / "temporal.toml").write_text('[profile.prod]\naddress = "profile:1"\nnamespace = "ours"\n')
 
     def found(**flags):
-        return temporal.configuration(TemporalSettings(temporal_config_file=file, temporal_profile="prod", **flags))
+        return configuration(TemporalSettings(temporal_config_file=file, temporal_profile="prod", **flags))
 
     assert (found()["target_host"], found()["namespace"]) == ("profile:1", "ours")
     monkeypatch.setenv("TEMPORAL_ADDRESS", "variable:2")

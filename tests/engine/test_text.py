@@ -3,8 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perdure.redaction import conceal_secret, redact
-from perdure.text import clip, markdown, printable
+from perdure.base.redaction import redact
+from perdure.base.text import clip, markdown, printable
+from perdure.objects.secrets import conceal_secret
 
 
 @given(st.text(), st.integers(4, 20))

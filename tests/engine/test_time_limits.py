@@ -5,7 +5,7 @@ import pytest
 from perdure import ApiError, Controller, Key, Workflow, step
 from perdure.apis.builtin import CONFIG_MAP
 from perdure.durable.messages import Task
-from perdure.engine import activities
+from perdure.engine import activity
 from perdure.engine.attempts import Pulse
 from perdure.kube.client import _transport_errors
 from tests.cache import bound
@@ -25,7 +25,7 @@ reported = []
 
 
 def test_a_step_that_runs_inside_the_plan_is_blamed_for_its_own_timeout_and_reported(monkeypatch):
-    monkeypatch.setattr(activities, "STEP_SECONDS", 0.5)
+    monkeypatch.setattr(activity, "STEP_SECONDS", 0.5)
 
     async def run():
         controller, key = Controller("slow", CONFIG_MAP, Workflow("Slow", ensure=[hang]), status=note), Key("a", "b")

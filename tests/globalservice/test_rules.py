@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from activities.globalservice.rules import MANAGED_BY, MANAGER, ZONE, is_global, mirror_of, served_by
 from perdure import Key
-from perdure.kube.patches import difference, patched, plain
+from perdure.objects.patches import difference, patched, plain
 from tests.globalservice.scenario import service, source
 
 WEB = {"metadata": {"name": "web", "namespace": "shop", "uid": "u1"}}

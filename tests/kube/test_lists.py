@@ -1,8 +1,8 @@
 import asyncio
 
 from perdure.apis.builtin import SERVICE
-from perdure.kube.errors import ApiError
 from perdure.kube.lists import SharedLists
+from perdure.objects.errors import ApiError
 
 
 class SlowClient:

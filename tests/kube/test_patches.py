@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perdure import Exactly
-from perdure.kube.patches import difference, patched
+from perdure.objects.patches import difference, patched
 
 keys = st.sampled_from("abc")
 values = st.recursive(

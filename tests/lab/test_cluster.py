@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from perdure.apis.builtin import CLUSTER_ROLE, CONFIG_MAP, CRD, NAMESPACE, ROLE, SECRET
-from perdure.apis.kind import Kind
 from perdure.lab import ApiError, LabError
+from perdure.objects.kind import Kind
 from perdure.testing import eventually
 from tests.support import manifest
 

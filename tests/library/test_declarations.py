@@ -5,9 +5,9 @@ import re
 import pytest
 
 from perdure import Controller, Key, Settings, Stage, Watch, Workflow, children, effect, step
+from perdure.admin.permissions import rules
 from perdure.apis.builtin import CLUSTER_ROLE, CONFIG_MAP, POD, SECRET, SERVICE
-from perdure.engine.permissions import rules
-from perdure.errors import UsageError
+from perdure.base.errors import UsageError
 from tests.library.gadgets import Gadget, Order, announce, first, place
 
 

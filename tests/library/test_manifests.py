@@ -3,7 +3,7 @@
 import pytest
 
 from perdure import Exactly
-from perdure.manifests import changes, rewritten, shape
+from perdure.objects.merge import changes, rewritten, shape
 
 
 @pytest.mark.parametrize(

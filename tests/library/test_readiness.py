@@ -4,7 +4,7 @@ import pytest
 
 from perdure import Refused
 from perdure.apis.builtin import CONFIG_MAP, DAEMON_SET, JOB, POD, SERVICE
-from perdure.readiness import lacks
+from perdure.objects.readiness import lacks
 from tests.library.gadgets import Gadget
 
 

@@ -9,7 +9,7 @@ from activities.resourceimport.settings import ImportSettings
 from perdure import Key
 from perdure.apis.antrea import CLUSTER_NETWORK_POLICY
 from perdure.apis.builtin import SERVICE
-from perdure.kube.patches import difference, patched
+from perdure.objects.patches import difference, patched
 from tests.resourceimport.objects import (
     POLICY_MARKER,
     SERVICE_MARKER,

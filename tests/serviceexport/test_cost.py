@@ -10,9 +10,9 @@ from activities.serviceexport.slices import Slice
 from perdure import Key
 from perdure.apis.builtin import POD
 from perdure.apis.kubeslice import SERVICE_EXPORT, SLICE, ServiceExportSpec
-from perdure.engine.planning import plan
-from perdure.engine.rehearsing import Rehearsing
-from perdure.kube.patches import plain
+from perdure.engine.plan import plan
+from perdure.engine.rehearsal import Rehearsal
+from perdure.objects.patches import plain
 from tests.serviceexport.cached import on_a_cache, put
 from tests.serviceexport.shop import CLUSTER, PROJECT, SYSTEM
 from tests.support import manifest
@@ -60,7 +60,7 @@ def cost_of_one_new_address(exports):
         try:
             put(binding, SLICE, changed)
             woken = list(binding.controller.watched[SLICE].wakes(binding, changed))
-            unsettled = [key.name for key in woken if (await plan(Rehearsing(binding, key, {}))).work]
+            unsettled = [key.name for key in woken if (await plan(Rehearsal(binding, key, {}))).work]
         finally:
             sys.setprofile(None)
         assert len(woken) == exports

@@ -10,8 +10,9 @@ from activities.serviceexport.settings import ExportSettings
 from activities.serviceexport.slices import Slice, slice_of
 from perdure import Key, Problem
 from perdure.apis.kubeslice import Selector, ServiceExportSpec
-from perdure.kube.patches import difference, plain
-from perdure.kube.store import AllOf, Store
+from perdure.kube.store import Store
+from perdure.objects.index import AllOf
+from perdure.objects.patches import difference, plain
 
 NAMES = Names("shop", "cart", "east")
 SEEDS = range(10)

@@ -8,8 +8,8 @@ from activities.serviceexport.routing import program_istio
 from perdure import Key
 from perdure.apis.istio import SERVICE_ENTRY, VIRTUAL_SERVICE
 from perdure.apis.kubeslice import SERVICE_EXPORT, SLICE
-from perdure.engine import running
-from perdure.engine.rehearsing import Rehearsing, Work
+from perdure.engine.rehearsal import Rehearsal, Work
+from perdure.engine.step import call_step
 from tests.serviceexport.cached import on_a_cache, put
 from tests.serviceexport.shop import CLUSTER, GATEWAY, SYSTEM
 from tests.support import manifest
@@ -30,9 +30,9 @@ def program_without_endpoints(left, app_pods, last_sync):
         status = {"applicationNamespaces": ["shop"], "appPods": app_pods, "sliceConfig": config}
         for kind, obj in (left, (SERVICE_EXPORT, export), (SLICE, manifest(SLICE, "amber", SYSTEM, status=status))):
             put(binding, kind, obj)
-        rehearsal = Rehearsing(binding, Key.of(export), {})
+        rehearsal = Rehearsal(binding, Key.of(export), {})
         try:
-            return (await running.call(rehearsal, export, program_istio.name, program_istio.run)).problem.message
+            return (await call_step(rehearsal, export, program_istio.name, program_istio.run)).problem.message
         except Work as work:
             return work.write.verb
 

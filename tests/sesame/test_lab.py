@@ -7,8 +7,8 @@ import pytest
 from perdure import annotations_of, dig, finalizers_of, labels_of, terminating
 from perdure.apis import builtin as k8s
 from perdure.apis.sesame import SESAME
-from perdure.kube.patches import patched, plain
 from perdure.lab import ApiError
+from perdure.objects.patches import patched, plain
 from perdure.testing import consistently, eventually
 from tests.faults.scenarios import walk
 from tests.sesame import scenario

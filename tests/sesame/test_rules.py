@@ -14,7 +14,7 @@ from activities.sesame.ownership import RUNNING, SUPPORTING, name_in
 from activities.sesame.settings import SesameSettings
 from activities.sesame.status import availability
 from perdure.apis.builtin import CONFIG_MAP, SERVICE
-from perdure.kube.patches import difference, patched, plain
+from perdure.objects.patches import difference, patched, plain
 from tests.sesame.objects import manifests, owned_by, ports, sesame
 from tests.support import ROOT
 from watchers.sesame import WATCHES

@@ -8,9 +8,9 @@ from contextlib import closing
 
 import pytest
 
-from perdure.errors import UsageError
+from perdure.base.errors import UsageError
+from perdure.base.redaction import redact
 from perdure.lab.network import Ports
-from perdure.redaction import redact
 from perdure.telemetry import metrics, variables
 from tests.telemetry import receivers
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
-from perdure.text import printable
+from perdure.base.text import printable
 
 FaultKind = Literal["crash-before", "crash-after", "lost-reply", "stale-watch", "missed-events"]
 KINDS: tuple[FaultKind, ...] = get_args(FaultKind)

@@ -1,0 +1,220 @@
+"""Reads manifests as kubectl does, and refuses those that would take long or fill the memory."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import math
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from perdure.base.errors import UsageError
+from perdure.objects.kind import Json
+
+LARGEST = 8 << 20
+_MOST_VALUES = 500_000
+_DEEPEST = 100
+_SUFFIXES = (".yaml", ".yml", ".json")
+_BOMS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_NEXT = re.compile(r"^---(?=\s|\Z)|\S", re.MULTILINE)
+_TAG = "tag:yaml.org,2002:"
+# Plain scalars as Kubernetes reads them: no dates and no base 60, but `n` is false and `1e3` a number.
+_PLAIN = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"[yYnN]|yes|Yes|YES|no|No|NO|true|True|TRUE|false|False|FALSE|on|On|ON|off|Off|OFF",
+    "int": r"[-+]?(0[xX][0-9a-fA-F_]+|0[bB][01_]+|0[oO]?[0-7_]+|0|[1-9][0-9_]{0,18})",
+    "float": r"[-+]?(\.[0-9]+|[0-9][0-9_]*(\.[0-9_]*)?)([eE][-+]?[0-9]+)?",
+    "merge": r"<<",
+}
+
+_Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class Manifest(NamedTuple):
+    source: str
+    obj: Json
+
+
+class _Loader(_Base):  # type: ignore[misc]
+    yaml_implicit_resolvers: dict[object, object] = {}  # noqa: RUF012
+
+
+def _integer(loader: Any, node: yaml.ScalarNode) -> int:
+    text = node.value.replace("_", "")
+    return int(text, 8 if re.fullmatch(r"[-+]?0\d+", text) else 0)
+
+
+def _number(loader: Any, node: yaml.ScalarNode) -> object:
+    return number if math.isfinite(number := float(node.value.replace("_", ""))) else node.value
+
+
+for _name, _pattern in _PLAIN.items():
+    _Loader.add_implicit_resolver(_TAG + _name, re.compile(rf"(?:{_pattern})\Z"), None)
+_Loader.add_constructor(_TAG + "bool", lambda _, node: node.value.lower() in ("y", "yes", "true", "on"))
+_Loader.add_constructor(_TAG + "int", _integer)
+_Loader.add_constructor(_TAG + "float", _number)
+_Loader.add_constructor(_TAG + "timestamp", lambda _, node: node.value)
+
+
+def read(sources: Sequence[str]) -> list[Manifest]:
+    """Each source is a file, a folder of them, or `-` for standard input."""
+    found = [manifest for source in sources for name, data in _contents(source) for manifest in parse(name, data)]
+    if not found:
+        raise UsageError(f"there is no object in {', '.join('standard input' if s == '-' else s for s in sources)}")
+    return found
+
+
+def parse(source: str, data: bytes) -> list[Manifest]:
+    """No error quotes the text, which may hold a Secret."""
+    try:
+        if len(data) > LARGEST:
+            raise ValueError(f"it is larger than {LARGEST >> 20} MiB: split it")
+        encoding = next((name for bom, name in _BOMS.items() if data.startswith(bom)), "utf-8-sig")
+        # Files that were joined with `cat` keep their marks.
+        text = re.sub("(?m)^\ufeff", "", data.decode(encoding))
+        documents = list(enumerate(_documents(text), 1))
+        return [
+            Manifest(source, obj)
+            for number, document in documents
+            if document is not None
+            for obj in _objects(_as_json(document), f"document {number}" if len(documents) > 1 else "it")
+        ]
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{source}: line {line} is neither UTF-8 nor UTF-16 with a byte order mark") from None
+    except yaml.MarkedYAMLError as error:
+        where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
+        raise UsageError(f"{source}: {where} is not valid YAML: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise UsageError(f"{source}: it is not text: {getattr(error, 'reason', 'it cannot be read')}") from None
+    except ValueError as error:
+        raise UsageError(f"{source}: {error}") from None
+
+
+def _contents(source: str) -> Iterator[tuple[str, bytes]]:
+    if source == "-":
+        yield "standard input", sys.stdin.buffer.read(LARGEST + 1)
+        return
+    if re.match("https?://", source):
+        raise UsageError("URLs are not fetched: pipe the file into `perdure diff -f -`")
+    try:
+        path = Path(source)
+        for file in sorted(each for each in path.iterdir() if each.suffix in _SUFFIXES) if path.is_dir() else [path]:
+            with file.open("rb") as stream:
+                yield str(file), stream.read(LARGEST + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {error.filename or source}: {error.strerror}") from None
+
+
+def _documents(text: str) -> list[Any]:
+    if text.lstrip().startswith("{") and (documents := _json_documents(text)) is not None:
+        return documents
+    _weigh(text)
+    try:
+        return list(yaml.load_all(text, _Loader))
+    except ValueError:
+        raise ValueError("a value does not fit its !!tag") from None
+
+
+def _json_documents(text: str) -> list[Any] | None:
+    """One after another, as `jq` prints them. None if it is not JSON, since it may still be YAML."""
+    decoder, documents, at = json.JSONDecoder(), [], 0
+    try:
+        while found := _NEXT.search(text, at):
+            if found[0] == "---":
+                at = found.end()
+            else:
+                document, at = decoder.raw_decode(text, found.start())
+                documents.append(document)
+    except (ValueError, RecursionError):
+        return None
+    return documents
+
+
+def _weigh(text: str) -> None:
+    """Works out what aliases would expand to, without expanding them."""
+    values = size = 0
+    anchors: dict[str | None, tuple[int, int]] = {}
+    opened: list[tuple[str | None, int, int]] = []
+    for event in yaml.parse(text, _Loader):
+        where = f"line {event.start_mark.line + 1 if event.start_mark else 1}"
+        if isinstance(event, yaml.AliasEvent):
+            if any(event.anchor == anchor for anchor, _, _ in opened):
+                raise ValueError(f"{where} has an alias that contains itself")
+            more = anchors.get(event.anchor, (0, 0))
+            values, size = values + more[0], size + more[1]
+            if values > _MOST_VALUES or size > LARGEST:
+                raise ValueError(
+                    f"by {where}, its aliases expand to over {_MOST_VALUES:,} values or {LARGEST >> 20} MiB"
+                )
+        elif isinstance(event, yaml.ScalarEvent):
+            values, size = values + 1, size + len(event.value)
+            anchors[event.anchor] = 1, len(event.value)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values, size))
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before, size_before = opened.pop()
+            anchors[anchor] = values - values_before, size - size_before
+        if len(opened) > _DEEPEST:
+            raise ValueError(f"{where} is nested more than {_DEEPEST} deep")
+        if values > _MOST_VALUES:
+            raise ValueError(f"it has over {_MOST_VALUES:,} values: split it")
+
+
+def _as_json(value: Any, depth: int = 0) -> Any:
+    if depth > _DEEPEST:
+        raise ValueError(f"it is nested more than {_DEEPEST} deep")
+    if isinstance(value, dict):
+        return {_key(key): _as_json(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_as_json(item, depth + 1) for item in value]
+    if isinstance(value, bytes | str):
+        text = value.decode(errors="replace") if isinstance(value, bytes) else value
+        return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
+    if isinstance(value, bool) or value is None:
+        return value
+    if isinstance(value, int | float) and abs(value) < 1e308:
+        return int(value) if value == int(value) and abs(value) < 2**63 else float(value)
+    raise ValueError("it has a value that JSON cannot express")
+
+
+def _key(key: Any) -> str:
+    plain = _as_json(key)
+    return plain if isinstance(plain, str) else json.dumps(plain)
+
+
+def _objects(document: Any, where: str) -> Iterator[Json]:
+    if not isinstance(document, dict):
+        raise ValueError(f"{where} is not a Kubernetes object, with apiVersion and kind")
+    for field in ("apiVersion", "kind"):
+        if not (isinstance(document.get(field), str) and document[field]):
+            raise ValueError(f"{where} has no {field}")
+    kind, meta = document["kind"], document.get("metadata")
+    if kind.endswith("List") and "items" in document:
+        # The items of a typed list, as the API serves it, leave out what they are.
+        header = {"apiVersion": document["apiVersion"], "kind": kind.removesuffix("List")}
+        items = document["items"] or []
+        for number, item in enumerate(items if isinstance(items, list) else [None], 1):
+            yield from _objects(header | item if isinstance(item, dict) else item, f"item {number} of the {kind}")
+        return
+    if not re.fullmatch(r"([a-z0-9]([a-z0-9.-]*[a-z0-9])?/)?[a-z0-9]+", document["apiVersion"]):
+        raise ValueError(f"{where} has an apiVersion that is neither GROUP/VERSION nor VERSION")
+    if not (isinstance(meta, dict) and meta.get("name") not in (None, "")):
+        raise ValueError(f"{where} has no metadata.name")
+    for field in ("name", "namespace"):
+        if not isinstance(value := "" if meta.get(field) is None else meta[field], str):
+            raise ValueError(f"{where} has a metadata.{field} that is not a string: put it in quotes")
+        if value in (".", "..") or "/" in value or "%" in value:
+            raise ValueError(f"{where} has a metadata.{field} that no object can have")
+    yield document

@@ -1,0 +1,88 @@
+"""The least access that controllers need, worked out from what they declare."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from perdure.apis.builtin import EVENT, LEASE, NAMESPACE
+from perdure.objects.kind import LOCAL, Json, Kind
+from perdure.sdk.controller import Controller, Permission, configured
+from perdure.sdk.settings import Settings
+
+_READ = ("get", "list", "watch")
+_WRITE = ("create", "patch", "delete")  # the engine never replaces an object, so it needs no `update`
+_ORDER = (*_READ, "create", "update", "patch", "delete")
+
+
+class Scope(NamedTuple):
+    """Where rules hold. An empty namespace is the whole cluster, and so calls for a ClusterRole."""
+
+    cluster: str
+    namespace: str
+
+
+class Rule(NamedTuple):
+    group: str
+    resource: str
+    """As RBAC writes it: `services`, or `services/status`."""
+    names: tuple[str, ...]
+    verbs: tuple[str, ...]
+
+    def to_json(self) -> Json:
+        names = {"resourceNames": list(self.names)} if self.names else {}
+        return {"apiGroups": [self.group], "resources": [self.resource], **names, "verbs": list(self.verbs)}
+
+
+def rules(
+    controllers: Mapping[Controller, Settings], *, lease_namespace: str = "", cluster: str = ""
+) -> dict[Scope, list[Rule]]:
+    """Sorted, and without what a wider rule already allows.
+
+    `lease_namespace` adds what leader election needs. With `cluster`, only that one's rules are worked out.
+    """
+    own = [Permission(NAMESPACE, ["get"], names=["kube-system"])]  # for the cluster's id
+    if lease_namespace:
+        own.append(Permission(LEASE, ["get", "create", "patch"], namespace=lease_namespace))
+    needs = [(need, Settings()) for need in own]
+    needs += [(need, settings) for controller, settings in controllers.items() for need in _needs(controller)]
+
+    verbs: dict[tuple[Scope, str, str, tuple[str, ...]], set[str]] = defaultdict(set)
+    for need, settings in needs:
+        if cluster not in ("", need.kind.cluster):
+            continue
+        scope = Scope(need.kind.cluster, configured(need.namespace, settings) if need.kind.namespaced else "")
+        resource = "/".join(filter(None, (need.kind.plural, need.subresource)))
+        verbs[scope, need.kind.group, resource, tuple(sorted(need.names))].update(need.verbs)
+
+    found: dict[Scope, list[Rule]] = {}
+    for place in sorted(verbs):
+        scope, group, resource, names = place
+        wider = {(each, group, resource, any_) for each in (scope, Scope(scope.cluster, "")) for any_ in (names, ())}
+        if left := verbs[place].difference(*(verbs.get(each, ()) for each in wider - {place})):
+            ordered = (*(verb for verb in _ORDER if verb in left), *sorted(left.difference(_ORDER)))
+            found.setdefault(scope, []).append(Rule(group, resource, names, ordered))
+    return found
+
+
+def _needs(controller: Controller) -> Iterator[Permission]:
+    yield from controller.permissions
+    for kind, watch in controller.watched.items():
+        yield Permission(kind, _READ + _WRITE if watch.writes else _READ, namespace=watch.namespace)
+    namespace = controller.watched[controller.kind].namespace
+    if controller.finalizer:
+        yield Permission(controller.kind, ["patch"], namespace=namespace)
+    if controller.status:
+        yield Permission(controller.kind, ["patch"], namespace=namespace, subresource="status")
+    # A controller that reshapes its Events may move them, and then says where to with a Permission.
+    moved = {each.kind for each in controller.permissions if controller.events}
+    swept = [kind for kind, watch in controller.watched.items() if watch.writes and controller.workflow.sweep]
+    yield from (need for kind in (controller.kind, *swept) if (need := _events(controller, kind)).kind not in moved)
+
+
+def _events(controller: Controller, about: Kind) -> Permission:
+    """Repeats are counted only in the local cluster."""
+    verbs = ["create", "patch"] if about.cluster == LOCAL else ["create"]
+    namespace = controller.watched[about].namespace if about.namespaced else "default"
+    return Permission(EVENT.on(about.cluster), verbs, namespace=namespace)

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of Kubernetes' API or of Temporal."""

@@ -1,0 +1,182 @@
+"""The activity that runs a controller's plans, steps and statuses. An activity's type is its step's name."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+from temporalio import activity
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from perdure.base.errors import Failed
+from perdure.durable.calls import STEP_SECONDS
+from perdure.durable.messages import MOST_CHANGES, Plan, Result, Subject, Task, newest
+from perdure.durable.names import CHECK, PLAN, REPORT
+from perdure.engine.action import Action, Overtaken
+from perdure.engine.attempts import Attempt, Lapsed, Pulse
+from perdure.engine.binding import Binding
+from perdure.engine.plan import Outlook, make_plan
+from perdure.engine.rehearsal import Check, Rehearsal
+from perdure.engine.step import RESTARTS, Ending, call_step, expected, judge, look, reporter, sooner
+from perdure.objects.fields import SUSPEND
+from perdure.objects.kind import Key
+from perdure.sdk.steps import StepFunction
+from perdure.telemetry import logs, metrics, traces
+
+log = logging.getLogger(__name__)
+
+
+class Activity:
+    """`busy` is told whenever a pass is at work on an object."""
+
+    def __init__(self, binding: Binding, pulse: Pulse, busy: Callable[[Key], None]) -> None:
+        self._binding, self._pulse, self._busy = binding, pulse, busy
+
+    @activity.defn(dynamic=True)
+    async def run(self, args: Sequence[RawValue]) -> Result:
+        name = activity.info().activity_type
+        task = activity.payload_converter().from_payload(args[0].payload, Task)
+        controller, title = self._binding.controller, self._binding.title(task.key)
+        step = controller.workflow.steps.get(name)
+        long = bool(step and step.long)
+        result = Plan() if name in (PLAN, CHECK) else Result()
+        await self._pulse.recovered()
+        with (
+            logs.about(controller=controller.name, object=str(task.key), step=name),
+            traces.span(name, {"perdure.controller": controller.name, "perdure.object": title}, parent=task.trace),
+            Attempt(self._pulse, task.progress, long=long) as attempt,
+        ):
+            action = Action(self._binding, task, attempt)
+            self._touch(task)
+            try:
+                await self._attempt(name, task, action, result)
+            except (Lapsed, asyncio.CancelledError):
+                result.stale = True
+            self._touch(task)
+            result.changes, result.versions = action.changes[:MOST_CHANGES], action.written
+            result.unreachable = sorted(action.unreachable)
+            result.progress = attempt.progress if long else None
+        if not result.changes:
+            _fail_retry(task, result)
+        return result
+
+    async def _attempt(self, name: str, task: Task, action: Action, result: Result) -> None:
+        try:
+            if isinstance(result, Plan):
+                await self._plan(task, action, result, check=name == CHECK)
+            else:
+                await self._step(name, task, task.subject, action, result)
+        except Exception as error:
+            self._note(self._judge(name, error), result)
+
+    async def _plan(self, task: Task, action: Action, plan: Plan, *, check: bool) -> None:
+        binding = self._binding
+        plan.max_retry_delay = binding.max_retry_delay
+        plan.trace = "" if task.trace else traces.traceparent()
+        rehearsal = (Check if check else Rehearsal)(binding, task.key, task.versions)
+        rehearsal.unreachable = action.unreachable
+        async with asyncio.timeout(STEP_SECONDS):
+            outlook = await make_plan(rehearsal)
+        if task.failure is not None:
+            return  # the workflow plans again, now that planning works
+        subject = plan.subject = outlook.subject
+        plan.stages, plan.problems, plan.after = outlook.stages, outlook.problems, outlook.after
+        if not check:
+            _log_standstill(outlook)
+        plan.has_status = subject.mode == "ensure" and binding.controller.status is not None
+        plan.check_every = binding.check_every if subject.mode in ("ensure", "delete") else None
+        steps = [step for stage in plan.stages for step in stage.steps]
+        if not outlook.work or subject.mode == "gone" or len(steps) > 1 or any(stage.remote for stage in plan.stages):
+            return
+        # Most edits need one step, and an activity of its own would cost more than the step does.
+        plan.stages, plan.ran = [], steps
+        for step in steps:
+            with traces.within(step):
+                await self._step(step, task, subject, action, plan)
+        if not plan.stale and (plan.has_status or plan.problems):
+            plan.problems = [problem for problem in plan.problems if problem.step != REPORT]
+            with traces.within(REPORT):
+                await self._step(REPORT, task.model_copy(update={"problems": plan.problems[:]}), subject, action, plan)
+
+    async def _step(self, name: str, task: Task, subject: Subject | None, action: Action, result: Result) -> None:
+        controller, began = self._binding.controller, time.perf_counter()
+        run, step = self._function(name, task, subject), controller.workflow.steps.get(name)
+        with logs.about(step=name):
+            try:
+                async with asyncio.timeout(None if step and step.long else STEP_SECONDS):
+                    ending = await self._run(name, run, subject, action) if run else None
+            except Exception as error:
+                ending = self._judge(name, error)
+            await action.settle()
+            action.versions = newest(action.versions, action.written)
+            if ending is None:
+                result.stale = True
+                return
+            self._note(ending, result)
+        metrics.STEP_DURATION.record(time.perf_counter() - began, {"controller": controller.name, "step": name})
+
+    def _function(self, name: str, task: Task, subject: Subject | None) -> StepFunction | None:
+        """None for a step that another release planned, and that this one does not have."""
+        controller = self._binding.controller
+        if name == REPORT and subject:
+            return reporter(controller, subject, task.problems)
+        step = controller.workflow.steps.get(name)
+        return step.run if step else None
+
+    async def _run(self, name: str, run: StepFunction, planned: Subject | None, action: Action) -> Ending | None:
+        """None if the plan no longer holds."""
+        trouble = ""
+        for _ in range(RESTARTS):
+            subject, obj = await look(action)
+            if obj is None or subject != planned:
+                return None
+            try:
+                return await call_step(action, obj, name, run)
+            except Overtaken as overtaken:
+                trouble = overtaken.message
+                log.debug("starting again: %s", trouble)
+        return self._judge(name, Failed(trouble))
+
+    def _judge(self, name: str, error: Exception) -> Ending:
+        error = Failed(f"it took longer than {STEP_SECONDS} s") if isinstance(error, TimeoutError) else error
+        return judge(self._binding.controller, name, error)
+
+    def _note(self, ending: Ending, result: Result) -> None:
+        if (problem := ending.problem) is None:
+            return
+        result.problems.append(problem)
+        result.after = sooner(result.after, ending.after)
+        if problem.outcome == "waiting":
+            log.info("waiting: %s", problem.message)
+            return
+        first = activity.info().attempt == 1
+        surprise = ending.error if first and ending.error and not expected(ending.error) else None
+        log.warning("%s: %s", problem.outcome, problem.message, exc_info=surprise)
+        traces.fail(problem.message)
+        if problem.outcome == "failed":
+            metrics.STEP_FAILURES.add(1, {"controller": self._binding.controller.name, "step": problem.step})
+
+    def _touch(self, task: Task) -> None:
+        if task.failure is None:
+            self._busy(task.key)
+
+
+def _log_standstill(outlook: Outlook) -> None:
+    """What the plan finds without running a step would otherwise never reach the log."""
+    if outlook.subject.mode == "suspended":
+        log.info("suspended by the annotation %s", SUSPEND)
+    for problem in outlook.problems:
+        with logs.about(step=problem.step):
+            level = logging.INFO if problem.outcome == "waiting" else logging.WARNING
+            log.log(level, "%s: %s", problem.outcome, problem.message)
+
+
+def _fail_retry(task: Task, result: Result) -> None:
+    """A retry that fails as before fails its activity, so that the server backs off and the history does not grow."""
+    failure = next((problem for problem in result.problems if problem.outcome == "failed"), None)
+    if task.failure is not None and failure and (failure.message == task.failure or activity.info().attempt == 1):
+        category = ApplicationErrorCategory.BENIGN  # it is logged already
+        raise ApplicationError(failure.message, type=failure.reason or "Failed", category=category)

@@ -1,0 +1,222 @@
+"""Runs whole passes with every write withheld, and keeps a record of what they would have changed."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from perdure.base.errors import Failed, Waiting
+from perdure.base.redaction import redact
+from perdure.base.report import Problem
+from perdure.durable.names import REPORT
+from perdure.engine.action import Overtaken
+from perdure.engine.binding import Binding
+from perdure.engine.overlay import Overlay, Place
+from perdure.engine.plan import needs_all, stages_for
+from perdure.engine.reads import Reads, Seen, concealed
+from perdure.engine.step import RESTARTS, Ending, call_step, judge, look, reporter, sooner
+from perdure.kube.informer import Informer
+from perdure.objects.errors import ApiError
+from perdure.objects.fields import has_labels
+from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.patches import patched, plain
+from perdure.sdk.access import Notice, Write
+from perdure.sdk.steps import StepFunction
+
+_STEP_SECONDS = 30
+_UNSEEN = "what follows depends on a change outside Kubernetes, so it cannot be previewed"
+
+
+class Author(NamedTuple):
+    controller: str
+    title: str
+    step: str
+
+
+@dataclass
+class ObjectChange:
+    """The net effect on one object. Of one that is made, `after` is what is sent, without the server's defaults."""
+
+    by: Author
+    kind: Kind
+    key: Key
+    before: Json | None
+    after: Json | None = None
+    made: bool = False
+    asked: Json = field(default_factory=dict)
+    """The fields that updates have set."""
+
+
+class OutsideChange(NamedTuple):
+    """A change outside Kubernetes."""
+
+    by: Author
+    description: str
+
+
+class Remark(NamedTuple):
+    """`outcome` is a problem's, or else "warning" or "suspended"."""
+
+    by: Author
+    outcome: str
+    message: str
+
+
+@dataclass
+class Findings:
+    """What any number of passes would do, in order. Each sees the writes of those before it."""
+
+    overlay: Overlay = field(default_factory=Overlay)
+    changes: dict[Place | OutsideChange, ObjectChange | OutsideChange] = field(default_factory=dict)
+    remarks: dict[tuple[str, Key], list[Remark]] = field(default_factory=dict)
+    """Of each object's last pass."""
+
+
+class Preview(Reads):
+    def __init__(self, binding: Binding, key: Key, findings: Findings) -> None:
+        super().__init__(binding, key, {})
+        self.after: float | None = None
+        """Seconds until the workflow would look again by itself."""
+        self._findings, self._overlay = findings, findings.overlay
+        self._remarks = findings.remarks[binding.controller.name, key] = []
+        self._withheld = False
+
+    async def run(self) -> None:
+        """One pass, by the rules of a real one."""
+        controller, problems = self.binding.controller, list[Problem]()
+        try:
+            subject, obj = await look(self)
+        except Exception as error:
+            self._note(judge(controller, "plan", error), problems)
+            return
+        if obj is None or subject.mode == "gone":
+            return
+        if subject.mode == "suspended":
+            self._remark("suspended", "nothing is done for it until it is resumed")
+            return
+        self._due(self.binding.check_every)
+        for stage in stages_for(controller, subject, obj):
+            if needs_all(stage) and problems:
+                break
+            known = len(problems)
+            for step in stage.steps:
+                self._note(await self.attempt(step.name, step.run), problems)
+            if len(problems) > known and not stage.go_on:
+                break
+        self._note(await self.attempt(REPORT, reporter(controller, subject, problems[:])), problems)
+
+    async def attempt(self, name: str, run: StepFunction) -> Ending:
+        failure = Failed(f"it took longer than {_STEP_SECONDS} s")
+        try:
+            async with asyncio.timeout(_STEP_SECONDS):
+                for _ in range(RESTARTS):
+                    _, obj = await look(self)
+                    try:
+                        return await call_step(self, obj, name, run) if obj else Ending()
+                    except Overtaken as overtaken:
+                        failure = Failed(overtaken.message)
+        except TimeoutError:
+            pass
+        return judge(self.binding.controller, name, failure)
+
+    async def get_live(self, kind: Kind, key: Key) -> Json | None:
+        overlaid = self._overlaid(kind)
+        return concealed(kind, overlaid[key]) if key in overlaid else await super().get_live(kind, key)
+
+    async def select_live(self, kind: Kind, namespace: str, labels: Mapping[str, str | None]) -> list[Json]:
+        overlaid = self._overlaid(kind)
+        found = [obj for obj in await super().select_live(kind, namespace, labels) if Key.of(obj) not in overlaid]
+        found += [
+            obj for key, obj in overlaid.items() if obj and namespace in ("", key.namespace) and has_labels(obj, labels)
+        ]
+        return sorted(found, key=Key.of)
+
+    def see(self, kind: Kind, key: Key, obj: Json | None, gone_version: float = 0) -> None:
+        if key not in self._overlaid(kind):
+            super().see(kind, key, obj, gone_version)
+
+    async def await_watch(self, informer: Informer, version: int) -> None:
+        if informer.error:
+            raise informer.error.with_traceback(None)
+        raise ApiError(f"list {informer.selection.kind.resource}", 0, "the server has not answered yet")
+
+    async def write(self, write: Write) -> Json:
+        kind, key, client = write.kind, write.key, self.binding.clients[write.kind.cluster]
+        if write.current and write in self.binding.futile:
+            return write.current
+        concealed(kind, write.wanted)
+        before = None if write.current is None else await self.get_live(kind, key)  # the cache's may be trimmed
+        if write.current is None:
+            stored: Json | None = await self._create(write)
+        elif before is None:
+            raise Overtaken(f"{kind.name} {key} has gone")
+        else:
+            stored = await self._overlay.update(client, write, before) if write.verb == "update" else None
+        if stored:
+            self.binding.futile.learn(write, stored)
+        self._overlay.put(client, kind, key, stored)
+        self.seen.setdefault(kind, {})[key] = Seen(concealed(kind, stored), math.inf)
+
+        change = self._findings.changes.setdefault(
+            (client, kind.resource, key), ObjectChange(self._by, kind, key, before)
+        )
+        assert isinstance(change, ObjectChange)
+        if write.current is None:
+            change.after, change.made = plain(write.wanted), True
+        else:
+            change.asked = patched(change.asked, write.patch)
+            change.after = patched(change.after, write.patch) if stored and change.after and change.made else stored
+        return stored or write.current or {}
+
+    async def record(self, subject: Json, notice: Notice) -> None:
+        pass
+
+    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str) -> None:
+        effect = OutsideChange(self._by, redact(description))
+        self._findings.changes[effect], self._withheld = effect, True
+
+    def look_past(self, wait: Waiting) -> None:
+        self._remark("waiting", f"{wait.message}; what follows is shown too")
+        self._due(wait.after)
+
+    def warn(self, message: str) -> None:
+        self._remark("warning", message)
+
+    async def _create(self, write: Write) -> Json:
+        try:
+            return await self._overlay.create(self.binding.clients[write.kind.cluster], write.kind, write.wanted)
+        except ApiError as error:
+            # As in a real pass, a namesake that the watch hides becomes visible to the step.
+            if error.status in (409, 422) and await self.get_live(write.kind, write.key):
+                raise Overtaken(str(error)) from None
+            raise
+
+    def _overlaid(self, kind: Kind) -> dict[Key, Json | None]:
+        return self._overlay.of(self.binding.clients[kind.cluster], kind.resource)
+
+    @property
+    def _by(self) -> Author:
+        return Author(self.binding.controller.name, self.binding.title(self.key), self.step)
+
+    def _note(self, ending: Ending, problems: list[Problem]) -> None:
+        self._due(ending.after)
+        if problem := ending.problem:
+            problems.append(problem)
+            self.step = problem.step
+            if problem.outcome != "failed":
+                self._remark(problem.outcome, problem.message)
+            elif self._withheld and not isinstance(ending.error, ApiError):
+                self._remark("waiting", f"{_UNSEEN} ({problem.message})")
+            else:
+                self._remark("failed", problem.message)
+                self._due(self.binding.max_retry_delay)
+
+    def _remark(self, outcome: str, message: str) -> None:
+        if (remark := Remark(self._by, outcome, redact(message))) not in self._remarks:
+            self._remarks.append(remark)
+
+    def _due(self, seconds: float | None) -> None:
+        self.after = sooner(self.after, seconds)

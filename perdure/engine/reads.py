@@ -1,0 +1,210 @@
+"""Reads for a step: from the cache once it is new enough, and from what the step itself has seen since."""
+
+from __future__ import annotations
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from typing import Any, NamedTuple
+
+from perdure.apis.builtin import SECRET
+from perdure.base.errors import Waiting
+from perdure.durable.messages import Versions
+from perdure.engine import threads
+from perdure.engine.binding import Binding, watch_name
+from perdure.engine.events import Said
+from perdure.kube.informer import Informer
+from perdure.objects.errors import ApiError, KindMissing
+from perdure.objects.fields import has_labels, selector, version_of
+from perdure.objects.index import Index
+from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.objects.patches import plain
+from perdure.objects.secrets import conceal_secret
+from perdure.sdk.access import Notice, Write
+from perdure.telemetry import traces
+
+_FIRST_LIST_SECONDS = 10
+
+
+class Seen(NamedTuple):
+    """An object, or its absence. It stands until the cache holds a version above `version`."""
+
+    obj: Json | None
+    version: float
+
+
+class Reads(ABC):
+    """The half of `Access` that an action, a rehearsal and a preview share."""
+
+    progress: Any = None
+
+    def __init__(self, binding: Binding, key: Key, versions: Versions) -> None:
+        self.binding = binding
+        self.key = key
+        self.versions = versions
+        self.unreachable: set[str] = set()
+        self.seen: dict[Kind, dict[Key, Seen]] = {}
+        self.step = ""
+        self.kind = binding.controller.kind
+        self.subject: Json = {}
+        self.said: set[Said] = set()
+
+    def begin(self, step: str, kind: Kind, subject: Json) -> None:
+        self.step, self.kind, self.subject, self.said = step, kind, subject, set()
+
+    def end(self) -> None:
+        """The step has run to its end, well or badly."""
+        self.binding.recorder.stand(self.subject, self.step, frozenset(self.said))
+
+    async def get(self, kind: Kind, key: Key, live: bool) -> Json | None:
+        if live or kind not in self.binding.informers:
+            return await self.get_live(kind, key)
+        informer = await self.caught_up(kind)
+        cached = informer.store.objects.get(key) if informer else None
+        seen = self.seen.get(kind, {}).get(key)
+        return concealed(kind, _newer(seen, cached) if seen else cached)
+
+    async def find(self, index: Index, value: Hashable) -> list[Json]:
+        informer = await self.caught_up(index.kind)
+        cached = informer.store.find(index, value) if informer else []
+        return self._amended(index.kind, cached, lambda obj: index.files(obj, value))
+
+    async def select(self, kind: Kind, namespace: str, labels: Mapping[str, str | None], live: bool) -> list[Json]:
+        if live or kind not in self.binding.informers:
+            return await self.select_live(kind, namespace, labels)
+
+        def selected(obj: Json) -> bool:
+            return namespace in ("", obj["metadata"].get("namespace")) and has_labels(obj, labels)
+
+        informer = await self.caught_up(kind)
+        cached = sorted(filter(selected, informer.store.objects.values()), key=Key.of) if informer else []
+        return self._amended(kind, cached, selected)
+
+    def blank(self, kind: Kind) -> bool:
+        return self.binding.blank(kind)
+
+    async def get_live(self, kind: Kind, key: Key) -> Json | None:
+        known = self.known_version(kind, key)
+        try:
+            obj = await self.binding.clients[kind.cluster].get(kind, key)
+        except KindMissing:
+            if not self._optional(kind):
+                raise
+            return None
+        self.see(kind, key, obj, known)
+        return obj
+
+    async def select_live(self, kind: Kind, namespace: str, labels: Mapping[str, str | None]) -> list[Json]:
+        try:
+            query = {"labelSelector": selector(labels)} if labels else {}
+            found = await self.binding.lists.list(self.binding.clients[kind.cluster], kind, namespace, query)
+        except KindMissing:
+            if not self._optional(kind):
+                raise
+            return []
+        for obj in found:
+            self.see(kind, Key.of(obj), obj)
+        return found
+
+    def see(self, kind: Kind, key: Key, obj: Json | None, gone_version: float = 0) -> None:
+        if obj:
+            obj["metadata"].pop("managedFields", None)
+        self.seen.setdefault(kind, {})[key] = Seen(concealed(kind, obj), version_of(obj) if obj else gone_version)
+
+    def known_version(self, kind: Kind, key: Key) -> float:
+        informer, seen = self.binding.informers.get(kind), self.seen.get(kind, {}).get(key)
+        return max(informer.version if informer else 0, seen.version if seen else 0)
+
+    async def caught_up(self, kind: Kind) -> Informer | None:
+        """The kind's watch, once it is as new as this pass needs. None for an optional kind that is not served."""
+        if (informer := self.binding.informers.get(kind)) is None:
+            raise LookupError(f"controller {self.binding.controller.name} has no Watch of {kind.name}")
+        name = watch_name(kind)
+        version = 0 if name in self.unreachable else self.versions.get(name, 0)
+        absent = informer.missing and self._optional(kind)
+        if not informer.has(version) and (version or not absent):
+            try:
+                await self.await_watch(informer, version)
+            except KindMissing:
+                if not self._optional(kind):
+                    raise
+            if version and not informer.has(version):
+                self.unreachable.add(name)
+        return None if informer.missing and self._optional(kind) else informer
+
+    async def view_caught_up(self) -> None:
+        """For what reads through the `View`. A watch that is broken is left to the steps that need it."""
+        for kind, informer in self.binding.informers.items():
+            if not informer.error and kind.cluster in (LOCAL, self.binding.controller.cluster):
+                await self.caught_up(kind)
+
+    async def await_watch(self, informer: Informer, version: int) -> None:
+        try:
+            await asyncio.wait_for(informer.tried.wait(), _FIRST_LIST_SECONDS)
+        except TimeoutError:
+            raise ApiError(f"list {informer.selection.kind.resource}", 0, "the first list has not ended") from None
+        await informer.reach(version)
+
+    async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any:
+        with traces.call(name):
+            return await threads.run(call)
+
+    async def vet(self, write: Write) -> None:
+        """Raises if the server would find a creation invalid. Other refusals may be due to the object in its way."""
+        concealed(write.kind, write.wanted)
+        try:
+            await self.binding.clients[write.kind.cluster].create(write.kind, plain(write.wanted), dry_run=True)
+        except ApiError as error:
+            unanswered = error.status in (0, 429) or error.status >= 500
+            if unanswered or (error.status == 422 and "already allocated" not in error.message):
+                raise
+
+    def active(self) -> bool:
+        return True
+
+    def heartbeat(self, progress: Any) -> None:
+        self.progress = progress
+
+    def look_past(self, wait: Waiting) -> None:
+        raise wait
+
+    def keeps(self, write: Write) -> None:  # noqa: B027
+        """An update was not needed."""
+
+    @abstractmethod
+    def warn(self, message: str) -> None: ...
+
+    @abstractmethod
+    async def write(self, write: Write) -> Json: ...
+
+    @abstractmethod
+    async def record(self, subject: Json, notice: Notice) -> None: ...
+
+    @abstractmethod
+    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str) -> None: ...
+
+    def _amended(self, kind: Kind, cached: list[Json], belongs: Callable[[Json], bool]) -> list[Json]:
+        if seen := self.seen.get(kind):
+            informer = self.binding.informers[kind]
+            own = (_newer(each, informer.store.objects.get(key)) for key, each in seen.items())
+            cached = [obj for obj in cached if Key.of(obj) not in seen]
+            cached += [obj for obj in own if obj and informer.selection.holds(obj) and belongs(obj)]
+            cached.sort(key=Key.of)
+        if kind.name == SECRET.name:
+            for obj in cached:
+                concealed(kind, obj)
+        return cached
+
+    def _optional(self, kind: Kind) -> bool:
+        watch = self.binding.controller.watched.get(kind)
+        return bool(watch and watch.optional)
+
+
+def _newer(seen: Seen, cached: Json | None) -> Json | None:
+    return cached if cached and version_of(cached) > seen.version else seen.obj
+
+
+def concealed(kind: Kind, obj: Json | None) -> Json | None:
+    if obj and kind.name == SECRET.name and not kind.group:
+        conceal_secret(obj)
+    return obj

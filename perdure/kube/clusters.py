@@ -1,0 +1,59 @@
+"""The clients and watches of one process, which its controllers share."""
+
+from __future__ import annotations
+
+import asyncio
+
+from perdure.apis.builtin import NAMESPACE
+from perdure.base.errors import UsageError
+from perdure.kube.client import Client
+from perdure.kube.config import Credentials
+from perdure.kube.informer import Informer, Selection
+from perdure.objects.kind import Key
+
+
+class Clusters:
+    """Make it inside the event loop, in an `async with` block."""
+
+    def __init__(
+        self, kubeconfig: str = "", context: str = "", cluster_id: str = "", watch_seconds: float = 300
+    ) -> None:
+        self.local = Client(Credentials(kubeconfig or None, context or None))
+        self.informers: dict[tuple[Client, Selection], Informer] = {}
+        self._cluster_id, self._watch_seconds = cluster_id, watch_seconds
+        self._others: dict[tuple[str, str], Client] = {}
+
+    async def __aenter__(self) -> Clusters:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.gather(*(client.close() for client in self.clients))
+
+    @property
+    def clients(self) -> list[Client]:
+        return [self.local, *self._others.values()]
+
+    def other(self, name: str, kubeconfig: str) -> Client:
+        if not kubeconfig:
+            raise UsageError(f"no kubeconfig was given for the {name} cluster")
+        if (name, kubeconfig) not in self._others:
+            self._others[name, kubeconfig] = Client(Credentials(kubeconfig), name)
+        return self._others[name, kubeconfig]
+
+    def informer(self, client: Client, selection: Selection) -> Informer:
+        if (client, selection) not in self.informers:
+            self.informers[client, selection] = Informer(client, selection, self._watch_seconds)
+        return self.informers[client, selection]
+
+    async def load_credentials(self) -> None:
+        """Raises `UsageError` if a kubeconfig cannot be used."""
+        for client in self.clients:
+            await client.credentials.connection()
+
+    async def cluster_id(self) -> str:
+        if self._cluster_id:
+            return self._cluster_id
+        namespace = await self.local.get(NAMESPACE, Key("", "kube-system"))
+        if namespace is None:
+            raise UsageError("the cluster has no Namespace kube-system to take an id from: give --cluster-id")
+        return str(namespace["metadata"]["uid"]).replace("-", "")[:12]

@@ -1,0 +1,1 @@
+"""Kubernetes objects as data and as models. Nothing here does I/O."""

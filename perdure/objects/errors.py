@@ -1,0 +1,39 @@
+"""What goes wrong when talking to an API server."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from perdure.objects.kind import Json
+
+
+class ApiError(Exception):
+    """A request failed. `status` is the HTTP code, or 0 if no answer came; `message` is the server's own text."""
+
+    def __init__(self, request: str, status: int, message: str, causes: Sequence[Json] = ()) -> None:
+        super().__init__(f"cannot {request}: {message}")
+        self.status = status
+        self.message = message
+        self._causes = causes
+
+    @property
+    def invalid(self) -> bool:
+        """The server will never accept this content."""
+        # A manifest that does not fit the schema is reported as an internal error when it is applied.
+        return self.status in (400, 413, 422) or "failed to create typed patch object" in self.message
+
+    @property
+    def namespace_terminating(self) -> bool:
+        return any(cause.get("reason") == "NamespaceTerminating" for cause in self._causes)
+
+
+class NotFound(ApiError):
+    """The server knows the kind, and says that the object or its namespace does not exist."""
+
+
+class KindMissing(ApiError):
+    """The server does not serve the kind. That says nothing about whether an object exists."""
+
+
+class Untrusted(ApiError):
+    """The server's certificate does not verify."""

@@ -1,0 +1,77 @@
+"""Reads the metadata that every object has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from perdure.objects.kind import Json
+
+SUSPEND = "perdure.io/suspend"
+TIME_PATTERN = r"\d{4}-\d\d-\d\dT[\d:.]+Z"
+BOOKKEEPING = dict.fromkeys(("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"))
+"""As a patch of the metadata, it removes what the server keeps for itself."""
+
+
+def dig(obj: Json | None, *path: str) -> Any:
+    """The value at `path`, or None if any part of the way is missing: `dig(pod, "status", "podIP")`."""
+    value: Any = obj
+    for part in path:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(part)
+    return value
+
+
+def labels_of(obj: Json | None) -> Mapping[str, str]:
+    """The object's labels; empty if it has none, or is None."""
+    return (obj and obj["metadata"].get("labels")) or {}
+
+
+def annotations_of(obj: Json | None) -> Mapping[str, str]:
+    """The object's annotations; empty if it has none, or is None."""
+    return (obj and obj["metadata"].get("annotations")) or {}
+
+
+def terminating(obj: Json) -> bool:
+    """Whether the object's deletion has begun."""
+    return bool(obj["metadata"].get("deletionTimestamp"))
+
+
+def suspended(obj: Json | None) -> bool:
+    """Whether the object's `perdure.io/suspend` annotation is set, to anything but false, no or 0."""
+    return annotations_of(obj).get(SUSPEND, "false").lower() not in ("false", "0", "no")
+
+
+def timestamp() -> str:
+    """Now, as Kubernetes writes times."""
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def micro_timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def finalizers_of(obj: Json) -> list[str]:
+    return obj["metadata"].get("finalizers") or []
+
+
+def held(obj: Json) -> bool:
+    """Whether the object is being deleted but cannot go yet. A Namespace keeps some finalizers in its spec."""
+    grace = obj["metadata"].get("deletionGracePeriodSeconds")
+    return terminating(obj) and bool(finalizers_of(obj) or grace or dig(obj, "spec", "finalizers"))
+
+
+def version_of(obj: Json) -> int:
+    return int(obj["metadata"].get("resourceVersion") or 0)
+
+
+def selector(labels: Mapping[str, str | None]) -> str:
+    """A label selector in which None asks only that the label exists."""
+    return ",".join(key if value is None else f"{key}={value}" for key, value in labels.items())
+
+
+def has_labels(obj: Json, labels: Mapping[str, str | None]) -> bool:
+    found = labels_of(obj)
+    return all(key in found and value in (None, found[key]) for key, value in labels.items())

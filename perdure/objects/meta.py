@@ -1,0 +1,79 @@
+"""The parts that resources have in common."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from perdure.objects.kind import Json
+from perdure.objects.model import Int64, Model, keyed_by
+from perdure.objects.schema import NO_DEFAULT
+
+_SUBDOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
+_QUALIFIED_NAME = rf"^({_SUBDOMAIN}/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$"
+
+
+class ObjectMeta(Model):
+    """An object's metadata. Whatever is absent is empty."""
+
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    labels: dict[str, str] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict)
+    finalizers: list[str] = Field(default_factory=list)
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, data: Any) -> Any:
+        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+
+    def to_json(self) -> Json:
+        return {key: value for key, value in super().to_json().items() if value}
+
+
+class ObjectReference(Model):
+    """Points to another object, or to a field of one."""
+
+    api_version: str | None = None
+    kind: str | None = None
+    namespace: str | None = None
+    name: str | None = None
+    uid: str | None = None
+    resource_version: str | None = None
+    field_path: str | None = None
+
+
+class Condition(Model):
+    """One fact about an object's state."""
+
+    type: Annotated[str, Field(max_length=316, pattern=_QUALIFIED_NAME)]
+    """Which fact, such as Ready."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$")]
+    """Why, as one CamelCase word for programs."""
+    message: Annotated[str, Field(max_length=32768)]
+    """Why, for people."""
+    last_transition_time: datetime
+    """When the status last changed."""
+    observed_generation: Annotated[Int64, Field(ge=0)] | None = None
+    """The generation of the object that this was judged on."""
+
+
+Conditions = Annotated[list[Condition], keyed_by("type")]
+
+
+class Status(Model):
+    """What the controller last saw and did."""
+
+    conditions: Annotated[Conditions, NO_DEFAULT] = Field(default_factory=list)
+    """Ready, Reconciling and Stalled."""
+    observed_generation: Int64 | None = None
+    """The generation that this status describes, or -1 before the first pass."""

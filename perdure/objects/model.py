@@ -1,0 +1,68 @@
+"""The base of every model, and the field types that Kubernetes has and Python lacks."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler
+from pydantic_core import CoreSchema
+
+from perdure.objects.kind import Json
+
+
+def _camel_case(name: str) -> str:
+    # pydantic's own turns k8s_name into k8SName, and keeps the underscore of from_.
+    first, *rest = name.split("_")
+    return first + "".join(word[:1].upper() + word[1:] for word in rest)
+
+
+class Model(BaseModel):
+    """A part of a resource. Fields are snake_case in Python and camelCase in Kubernetes.
+
+    Unknown fields are ignored, so a newer CRD does not break an older operator. The docstrings of the class and of
+    its fields are what `kubectl explain` shows.
+    """
+
+    model_config = ConfigDict(
+        alias_generator=_camel_case,
+        populate_by_name=True,
+        extra="ignore",
+        use_attribute_docstrings=True,
+        protected_namespaces=(),
+        defer_build=True,
+    )
+
+    def to_json(self) -> Json:
+        """Plain data as Kubernetes spells it, without the fields that are None."""
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+class Keywords:
+    """Adds OpenAPI keywords to the schema of an `Annotated` type."""
+
+    def __init__(self, keywords: Json) -> None:
+        self._keywords = keywords
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {**handler(schema), **self._keywords}
+
+
+def keyed_by(*keys: str) -> Keywords:
+    """Marks a list whose items are told apart, and merged, by these fields."""
+    return Keywords({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": list(keys)})
+
+
+ATOMIC_LIST = Keywords({"x-kubernetes-list-type": "atomic"})
+"""Marks a list that is always replaced as a whole."""
+
+ATOMIC_MAP = Keywords({"x-kubernetes-map-type": "atomic"})
+"""Marks an object that is always replaced as a whole."""
+
+UNIQUE = Keywords({"x-kubernetes-list-type": "set"})
+"""Marks a list of scalars without duplicates."""
+
+Int32 = Annotated[int, Keywords({"format": "int32"})]
+Int64 = Annotated[int, Keywords({"format": "int64"})]
+
+Timestamp = Annotated[str, Keywords({"format": "date-time"})]
+"""An RFC 3339 time that stays the text it was written as."""

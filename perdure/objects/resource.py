@@ -1,0 +1,148 @@
+"""Declaring a custom resource."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from types import UnionType
+from typing import TYPE_CHECKING, Any, ClassVar, Union, get_args, get_origin
+
+from pydantic import Field, model_validator
+
+from perdure.objects.columns import STANDARD_COLUMNS, Column, printer_column
+from perdure.objects.crd import definition
+from perdure.objects.kind import Json, Kind
+from perdure.objects.meta import Condition, ObjectMeta, Status
+from perdure.objects.model import Model
+from perdure.objects.schema import structural_schema
+
+__all__ = ["Column", "Condition", "Model", "ObjectMeta", "Resource", "Status"]
+
+_LABEL = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
+_DOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+"
+
+
+class _OpenStatus(Status, extra="allow"):
+    """What the controller last saw and did."""
+
+
+class Resource(Model):
+    """A custom resource: its kind, its CRD and the model that its objects are read with.
+
+        class Website(Resource, group="example.com", columns=[Column("URL", ".status.url")]):
+            spec: WebsiteSpec
+
+    `kind` defaults to the class's name, `plural` to its English plural, and `version` to v1. A mistake in the
+    declaration raises a TypeError that names it, here or in `crd`.
+
+    Without a `status` field, the status has conditions and `observedGeneration`, and keeps any other key. To type it,
+    declare a subclass of `Status`. Both get the columns Ready, Status and Age after their own. A status of any other
+    type is taken as it is, and no column is added.
+    """
+
+    KIND: ClassVar[Kind]
+    _columns: ClassVar[tuple[Column, ...]]
+    _short_names: ClassVar[tuple[str, ...]]
+
+    metadata: ObjectMeta = Field(default_factory=ObjectMeta)
+    if TYPE_CHECKING:
+        status: Any = None  # so that a subclass may declare any type
+    else:
+        status: _OpenStatus = Field(default_factory=_OpenStatus)
+
+    def __init_subclass__(
+        cls,
+        *,
+        group: str,
+        version: str = "v1",
+        kind: str | None = None,
+        plural: str | None = None,
+        namespaced: bool = True,
+        columns: Sequence[Column] = (),
+        short_names: Sequence[str] = (),
+    ) -> None:
+        super().__init_subclass__()
+
+        def check(what: str, value: object, pattern: str, example: str) -> None:
+            if not isinstance(value, str) or not re.fullmatch(pattern, value):
+                raise TypeError(f"{cls.__name__}: {what} {value!r} must be {example}")
+
+        kind = cls.__name__ if kind is None else kind
+        check("kind", kind, r"[A-Z][A-Za-z0-9]{0,58}", "a CamelCase name of at most 59 letters and digits")
+        plural = _plural(kind.lower()) if plural is None else plural
+        check("group", group, _DOMAIN, "a lower-case domain with a dot, such as 'example.com'")
+        check("version", version, _LABEL, "a lower-case name, such as 'v1alpha1'")
+        check("plural", plural, _LABEL, "a lower-case name, such as 'websites'")
+        check("the CRD's name", f"{plural}.{group}", r".{1,253}", "at most 253 characters long")
+        if isinstance(short_names, str):
+            raise TypeError(f"{cls.__name__}: short_names must be a list, such as [{short_names!r}]")
+        for name in short_names:
+            check("short name", name, _LABEL, "a lower-case name, such as 'web'")
+        if isinstance(columns, Column) or not all(isinstance(column, Column) for column in columns):
+            raise TypeError(f"{cls.__name__}: columns must be a list of Column")
+
+        cls.KIND = Kind(f"{group}/{version}", kind, plural, namespaced)
+        cls._columns = tuple(columns)
+        cls._short_names = tuple(short_names)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _status_may_be_absent(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "status" not in data and cls.model_fields["status"].is_required():
+            return {**data, "status": {}}
+        return data
+
+    @classmethod
+    def has_standard_status(cls) -> bool:
+        """Whether the status is a `Status`, and so has room for the standard conditions."""
+        cls.model_rebuild()
+        declared = cls.model_fields["status"].annotation
+        choices = get_args(declared) if get_origin(declared) in (Union, UnionType) else (declared,)
+        return any(isinstance(choice, type) and issubclass(choice, Status) for choice in choices)
+
+    @classmethod
+    def crd(cls) -> Json:
+        """The CustomResourceDefinition, with the model's validation and defaults and the status subresource."""
+        schema = cls._root_schema()
+        columns = list(cls._columns)
+        if cls.has_standard_status():
+            taken = {column.name.lower() for column in columns}
+            columns += [column for column in STANDARD_COLUMNS if column.name.lower() not in taken]
+            status = schema["properties"]["status"]
+            if "required" not in status:
+                # Flux takes an object without observedGeneration for healthy, also one that no controller has seen.
+                status["default"] = {"observedGeneration": -1}
+        printed = [printer_column(column, schema, cls.__name__) for column in columns]
+        return definition(cls.KIND, schema, columns=printed, short_names=cls._short_names)
+
+    @classmethod
+    def _root_schema(cls) -> Json:
+        schema = structural_schema(cls)
+        fields = schema["properties"]
+        status = fields.pop("status")
+        if status.get("type") != "object":
+            raise TypeError(f"{cls.__name__}.status must be a model")
+        if cls.model_fields["status"].is_required() and "required" in status:
+            raise TypeError(
+                f"{cls.__name__}.status.{status['required'][0]} needs a default: a new object has no status"
+            )
+        status.pop("default", None)
+        header = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}}
+        own = {name: field for name, field in fields.items() if name not in header}
+        schema["properties"] = {**header, **own, "status": status}
+        if required := [name for name in schema.pop("required", ()) if name in own]:
+            schema["required"] = required
+        return schema
+
+    def to_json(self) -> Json:
+        """The whole object as plain data, with its `apiVersion` and `kind`."""
+        header = {"apiVersion": self.KIND.api_version, "kind": self.KIND.name}
+        return {**header, **super().to_json(), "metadata": self.metadata.to_json()}
+
+
+def _plural(noun: str) -> str:
+    if noun.endswith(("s", "x", "z", "ch", "sh")):
+        return f"{noun}es"
+    if re.search(r"[^aeiou]y$", noun):
+        return f"{noun[:-1]}ies"
+    return f"{noun}s"

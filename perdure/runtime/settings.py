@@ -1,0 +1,51 @@
+"""The flags of the operator's process, and of the cluster that it runs for."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from pydantic import Field
+
+from perdure.sdk.settings import Address, Duration, Settings
+
+if TYPE_CHECKING:
+    from perdure.kube.clusters import Clusters
+
+
+class ClusterSettings(Settings):
+    kubeconfig: str = ""
+    """The kubeconfig file. Default: KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount."""
+    context: str = ""
+    """The kubeconfig context. Default: its current one."""
+    cluster_id: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{0,63}$")] = ""
+    """Names this cluster in workflow ids and task queues. Default: from the uid of the Namespace kube-system."""
+
+    def clusters(self, watch_seconds: float = 300) -> Clusters:
+        from perdure.kube.clusters import Clusters  # slow to import, and `--help` can do without
+
+        return Clusters(self.kubeconfig, self.context, self.cluster_id, watch_seconds)
+
+
+class RunSettings(Settings):
+    dry_run: bool = False
+    """Log what would change, and change nothing. Temporal is not used."""
+    leader_elect: bool = False
+    """Let only one replica send wakes. Every replica still runs steps."""
+    leader_elect_namespace: str = ""
+    """Where the Lease is kept. Default: the pod's, or the kubeconfig context's, namespace."""
+    leader_elect_lease_duration: Duration = 15
+    """How long a silent leader keeps the Lease."""
+    audit_interval: Duration = 60
+    """How often open workflows are compared with the objects that need one."""
+    watch_timeout: Duration = 300
+    """How long a watch lasts before it is renewed, and so how long one can be silently dead."""
+    max_cached_workflows: Annotated[int, Field(ge=2)] = 1000
+    """Workflows that each controller keeps in memory. Others are replayed when they wake."""
+    health_probe_bind_address: Address = ""
+    """Serve /healthz and /readyz on this [HOST]:PORT. Default: not served."""
+    metrics_bind_address: Address = ""
+    """Serve Prometheus metrics at /metrics on this [HOST]:PORT. Default: not served."""
+    log_format: Literal["text", "json"] = "text"
+    """text or json."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """debug, info, warning or error."""

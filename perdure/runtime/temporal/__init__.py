@@ -1,0 +1,1 @@
+"""Temporal's client side: connecting, signalling, listing and replaying."""

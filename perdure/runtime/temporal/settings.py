@@ -1,0 +1,33 @@
+"""The flags that say where Temporal is."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from perdure.sdk.settings import Address, Settings
+
+
+class TemporalSettings(Settings):
+    temporal_address: Address = ""
+    """Temporal's HOST:PORT. Default: TEMPORAL_ADDRESS, then the profile's, then localhost:7233."""
+    temporal_namespace: str = ""
+    """The Temporal namespace. Default: TEMPORAL_NAMESPACE, then the profile's, then "default"."""
+    temporal_profile: str = ""
+    """A profile of Temporal's configuration file. Default: TEMPORAL_PROFILE, then "default"."""
+    temporal_config_file: Path | None = None
+    """Temporal's configuration file. Default: TEMPORAL_CONFIG_FILE, then the Temporal CLI's."""
+    temporal_api_key: Annotated[str, Field(repr=False)] = ""
+    """An API key, which turns TLS on. Prefer the variable: other users can see flags. Default: TEMPORAL_API_KEY."""
+    temporal_tls: bool | None = None
+    """Whether to use TLS. Default: TEMPORAL_TLS, or on if an API key or a TLS file is given."""
+    temporal_tls_ca_path: Path | None = None
+    """The CA of Temporal's certificate. Default: TEMPORAL_TLS_SERVER_CA_CERT_PATH."""
+    temporal_tls_cert_path: Path | None = None
+    """A client certificate. Default: TEMPORAL_TLS_CLIENT_CERT_PATH."""
+    temporal_tls_key_path: Path | None = None
+    """The client certificate's key. Default: TEMPORAL_TLS_CLIENT_KEY_PATH."""
+    temporal_tls_server_name: str = ""
+    """The name to expect in Temporal's certificate. Default: TEMPORAL_TLS_SERVER_NAME."""

@@ -1,0 +1,114 @@
+"""One controller's workflows in Temporal: waking them, and finding those that are open."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import AsyncIterator
+from datetime import timedelta
+
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.common import SearchAttributePair, TypedSearchAttributes
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.base.recent import Recent
+from perdure.durable import display, names
+from perdure.durable.messages import Standing, State, Wake
+from perdure.objects.kind import Key
+from perdure.runtime.temporal.listing import OPEN, Listed, list_open, standing_of
+from perdure.sdk.controller import Controller
+from perdure.telemetry import metrics, traces
+
+log = logging.getLogger(__name__)
+
+_TIMEOUT = timedelta(seconds=10)
+_RUN_PAUSE = 1  # the least time that Temporal keeps between the starts of two runs
+_UNSEARCHABLE_SECONDS = 60
+_COMPLAINT_SECONDS = 30
+
+
+class Workflows:
+    def __init__(self, client: Client, controller: Controller, cluster_id: str) -> None:
+        self.client = client
+        self.task_queue = names.task_queue(controller.name, cluster_id)
+        self.searchable = False
+        self._controller, self._cluster_id = controller, cluster_id
+        self._ours = f"TaskQueue = '{self.task_queue}'"
+        self._unsearchable_until = self._quiet_until = 0.0
+        self._woken: Recent[Key, float] = Recent(20_000)
+
+    def id(self, key: Key) -> str:
+        return names.workflow_id(self._controller.name, self._cluster_id, key)
+
+    async def wake(self, key: Key, wake: Wake) -> bool:
+        """Signals an object's workflow, which is started if it is not open. False if Temporal did not accept that."""
+        name, title = self._controller.name, display.title(self._controller.kind.name, key)
+        attributes = {"perdure.controller": name, "perdure.object": title, "perdure.causes": "; ".join(wake.causes)}
+        try:
+            with traces.span(f"reconcile {name}", attributes, since=wake.since):
+                wake.trace = traces.traceparent()
+                with traces.call("signal"):
+                    if not await self._signal_if_open(key, wake):
+                        await self.signal(key, wake, title)
+        except RPCError as error:
+            if time.monotonic() > self._quiet_until:
+                self._quiet_until = time.monotonic() + _COMPLAINT_SECONDS
+                log.warning("cannot wake the workflow of %s: %s; trying again", title, error.message)
+            return False
+        self._woken[key] = time.monotonic()
+        metrics.WAKES.add(1, {"controller": name})
+        return True
+
+    async def count(self) -> int:
+        return (await self.client.count_workflows(f"{self._ours} AND {OPEN}", rpc_timeout=_TIMEOUT)).count
+
+    def open(self) -> AsyncIterator[Listed]:
+        return list_open(self.client, self._ours)
+
+    async def standing(self, key: Key) -> Standing | None:
+        """None if the object has no open workflow. Unlike a list, this is never out of date."""
+        try:
+            run = await self.client.get_workflow_handle(self.id(key)).describe(rpc_timeout=_TIMEOUT)
+        except RPCError as error:
+            if error.status == RPCStatusCode.NOT_FOUND:
+                return None
+            raise
+        return standing_of(run.raw_info) if run.status == WorkflowExecutionStatus.RUNNING else None
+
+    async def signal(self, key: Key, wake: Wake, title: str) -> None:
+        standing = Standing(key=key, since=time.time())
+        searchable = self.searchable and time.monotonic() > self._unsearchable_until
+        values = (self._controller.name, self._cluster_id, key.namespace, standing.phase)
+        pairs = [SearchAttributePair(*pair) for pair in zip(names.SEARCH_ATTRIBUTES, values, strict=True) if pair[1]]
+        try:
+            await self.client.start_workflow(
+                self._controller.workflow.name,
+                State(kind=self._controller.kind.name, standing=standing, searchable=searchable),
+                id=self.id(key),
+                task_queue=self.task_queue,
+                task_timeout=names.TASK_TIMEOUT,
+                memo={names.MEMO: standing},
+                search_attributes=TypedSearchAttributes(pairs) if searchable else None,
+                static_summary=display.summary(title),
+                start_signal=names.SIGNAL,
+                start_signal_args=[wake],
+                rpc_timeout=_TIMEOUT,
+            )
+        except RPCError as error:
+            if not (searchable and error.status == RPCStatusCode.INVALID_ARGUMENT):
+                raise
+            # The search attributes are not registered, or not yet known to every server.
+            self._unsearchable_until = time.monotonic() + _UNSEARCHABLE_SECONDS
+            await self.signal(key, wake, title)
+
+    async def _signal_if_open(self, key: Key, wake: Wake) -> bool:
+        """Without a start, a signal costs both sides less, but does not end the pause after two quick new runs."""
+        if self._woken.get(key, float("inf")) > time.monotonic() - _RUN_PAUSE:
+            return False
+        try:
+            await self.client.get_workflow_handle(self.id(key)).signal(names.SIGNAL, wake, rpc_timeout=_TIMEOUT)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+            return False
+        return True

@@ -1,0 +1,129 @@
+"""Wakes the queued objects that are not settled."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from perdure.base.recent import Buckets, Recent
+from perdure.durable.messages import PassRecord, Standing, Versions, Wake
+from perdure.engine.binding import Binding
+from perdure.engine.plan import Outlook, make_plan
+from perdure.engine.rehearsal import Rehearsal
+from perdure.engine.step import look
+from perdure.objects.kind import Key
+from perdure.runtime.wakes.pacer import Pacer
+from perdure.runtime.wakes.queue import Entry, Queue
+from perdure.runtime.wakes.roster import Gist, Roster
+from perdure.telemetry import metrics
+
+log = logging.getLogger(__name__)
+
+_SENDERS = 16
+_BURST, _WAKES_PER_SECOND = 30, 10  # for one object
+_HOLD = 1.0
+_HANDOVER = 0.1
+_GONE: Gist = ("Gone", "", "", False)
+
+
+class Dispatcher:
+    """`send` delivers a wake, and returns whether it was accepted."""
+
+    def __init__(self, binding: Binding, send: Callable[[Key, Wake], Awaitable[bool]]) -> None:
+        self.queue = Queue()
+        self.roster = Roster()
+        self._binding, self._send = binding, send
+        self._rate = Buckets(_BURST, _WAKES_PER_SECOND)
+        self._pacer = Pacer()
+        self._held_until: Recent[Key, float] = Recent(2000)
+        self._versions: Recent[Key, Versions] = Recent(500)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as senders:
+            for _ in range(_SENDERS):
+                senders.create_task(self._serve())
+
+    def busy(self, key: Key) -> None:
+        """A pass is at work here. Until it ends, the echoes of its writes would look like work left undone."""
+        self._held_until[key] = time.monotonic() + _HOLD
+        self._pacer.release(key)
+
+    def passed(self, standing: Standing, record: PassRecord, versions: Versions, since: float, last: bool) -> None:
+        """A pass has ended on this replica. If it is the `last` of its run, that is about to continue as new."""
+        key, labels = standing.key, {"controller": self._binding.controller.name}
+        self.roster.note(key, standing.gist)
+        self._versions[key] = versions
+        # A signal that meets the end of a run makes Temporal fail the run's last task, and repeat it.
+        self._held_until[key] = time.monotonic() + (_HANDOVER if last or record.phase == "Gone" else 0)
+        self._pacer.passed(key, record.phase)
+        self.queue.hasten(key)
+        metrics.PASSES.add(1, {**labels, "phase": record.phase})
+        if since and record.phase in ("Ready", "Deleting", "Gone"):
+            metrics.CONVERGENCE.record(max(0, time.time() - since), labels)
+
+    async def _serve(self) -> None:
+        while True:
+            key, entry = await self.queue.take()
+            delay = _HOLD  # if this is cancelled or fails, the entry is kept
+            try:
+                delay = await self._dispatch(key, entry)
+            finally:
+                if delay:
+                    self.queue.put_back(key, entry, delay)
+                else:
+                    self.queue.done(key)
+            if not entry.live:
+                await asyncio.sleep(0)  # a rehearsal never yields by itself
+
+    async def _dispatch(self, key: Key, entry: Entry) -> float:
+        """Returns the seconds after which to try again, or 0."""
+        if (held := self._held_until.get(key, 0) - time.monotonic()) > 0 and not self._pressing(key, entry):
+            return held
+        if not (entry.owed or await self._unsettled(key, entry)):
+            return 0
+        entry.owed = True
+        if wait := self._rate.take(key):
+            return wait
+        await self._pacer.admit(key)
+        if await self._send(key, entry.wake.model_copy(update={"versions": self._binding.marks()})):
+            return 0
+        self._pacer.release(key)
+        return _HOLD
+
+    def _pressing(self, key: Key, entry: Entry) -> bool:
+        """Whether a wake cannot wait for the pass. One for a vanished object can: that pass may well end the run."""
+        cached = self._binding.get(self._binding.controller.kind, key.name, key.namespace)
+        return entry.wake.urgent and (bool(key.kind) or cached is not None)
+
+    async def _unsettled(self, key: Key, entry: Entry) -> bool:
+        """Whether a wake would achieve anything. If so, the roster is told what to expect."""
+        roster = self.roster
+        rehearsal = Rehearsal(self._binding, key, self._versions.get(key, {}))
+        try:
+            if entry.wake.urgent:
+                outlook = Outlook((await look(rehearsal))[0])
+            else:
+                outlook = await make_plan(rehearsal)
+        except Exception as error:
+            log.debug("cannot rehearse %s: %r", key, error)
+            return self._expect(key, None)
+        if outlook.subject.mode == "gone":
+            return key in roster.open and self._expect(key, _GONE)
+        if entry.wake.urgent or outlook.after is not None:
+            return self._expect(key, None)
+        if work := outlook.work:
+            # Our own report of a failure, or of what cannot be rehearsed, is no reason to try again.
+            stuck = work.write is None or (roster.phase(key) in ("Retrying", "Stalled") and not work.write.subresource)
+            return not (entry.status_only and stuck and key in roster.open) and self._expect(key, None)
+        gist = Standing.of(key, outlook.subject, outlook.problems).gist
+        if key not in roster.open:
+            return gist[0] != "Gone" and roster.listed.is_set() and self._expect(key, gist)
+        if roster.open[key] is None and entry.echo and gist[0] == "Ready":
+            roster.note(key, gist)  # another replica has done the work
+        return roster.open[key] != gist and self._expect(key, gist)
+
+    def _expect(self, key: Key, gist: Gist | None) -> bool:
+        self.roster.note(key, gist)
+        return True

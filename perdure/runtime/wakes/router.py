@@ -1,0 +1,119 @@
+"""Turns watch events into the keys of the objects that they may concern."""
+
+from __future__ import annotations
+
+import heapq
+import logging
+import time
+from collections.abc import Iterable
+
+from perdure.durable.messages import Wake
+from perdure.engine.binding import Binding
+from perdure.objects.fields import annotations_of, suspended, terminating, version_of
+from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.objects.secrets import blame
+from perdure.runtime.wakes.queue import Entry, Queue
+from perdure.sdk.controller import RECONCILE
+
+log = logging.getLogger(__name__)
+
+_NEWEST = 100
+
+
+class Router:
+    """Listens to a controller's watches while its `with` block lasts."""
+
+    def __init__(self, binding: Binding, queue: Queue) -> None:
+        self._binding, self._controller, self._queue = binding, binding.controller, queue
+        self._synced: set[Kind] = set()
+        self._blank: set[Kind] = set()
+
+    def __enter__(self) -> Router:
+        for kind, informer in self._binding.informers.items():
+            informer.listeners.append(self)
+            self._note(kind)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for informer in self._binding.informers.values():
+            informer.listeners.remove(self)
+
+    def changed(self, kind: Kind, old: Json | None, new: Json | None) -> None:
+        obj = new or old or {}
+        key, watch = Key.of(obj), self._controller.watched[kind]
+        verb = (
+            "created" if old is None else "deleted" if new is None or terminating(new) > terminating(old) else "changed"
+        )
+        wake = Wake(causes=[f"{kind.name} {key} was {verb}"], since=time.time())
+        if kind == self._controller.kind:
+            self._queue.put(key, self._own(wake, old, new))
+        elif old and new and suspended(old) != suspended(new) and self._controller.suspends:
+            wake.urgent = wake.interrupt = True
+        for other in {*self._woken_by(kind, old), *self._woken_by(kind, new)}:
+            if other != key or kind != self._controller.kind:
+                self._queue.put(other, Entry(wake, echo=watch.writes))
+        if kind in self._blank:
+            self._blank.remove(kind)
+            if kind == self._controller.kind:
+                self.sweep(f"the first {kind.name} has appeared")
+
+    def listed(self, kind: Kind) -> None:
+        # A later list reports its differences as changes, but the first one reports nothing.
+        if kind not in self._synced:
+            self.everything(f"{kind.resource} could be listed")
+        elif kind == self._controller.kind:
+            # Another cluster may have missed Events while it was away, and only a pass records them again.
+            (self.sweep if kind.cluster == LOCAL else self.everything)(f"{kind.resource} were listed again")
+        self._note(kind)
+
+    def newest(self, cause: str) -> None:
+        """What changed last before a start is most likely to have work, so it goes first."""
+        lists = [(kind, informer.store.objects.values()) for kind, informer in self._binding.informers.items()]
+        recent = [(kind, obj) for kind, objects in lists for obj in heapq.nlargest(_NEWEST, objects, key=version_of)]
+        for kind, obj in sorted(recent, key=lambda each: version_of(each[1]), reverse=True):
+            self.queue_all([Key.of(obj)] if kind == self._controller.kind else self._woken_by(kind, obj), cause)
+
+    def everything(self, cause: str) -> None:
+        self.queue_all(self._binding.informers[self._controller.kind].store.objects, cause)
+        self.sweep(cause)
+
+    def queue_all(self, keys: Iterable[Key], cause: str) -> None:
+        wake = Wake(causes=[cause])
+        for key in keys:
+            self._queue.put(key, Entry(wake, live=False))
+
+    def sweep(self, cause: str) -> None:
+        if self._controller.workflow.sweep:
+            for kind, informer in self._binding.informers.items():
+                for obj in informer.store.objects.values():
+                    self.queue_all((key for key in self._woken_by(kind, obj) if key.kind), cause)
+
+    def _own(self, wake: Wake, old: Json | None, new: Json | None) -> Entry:
+        if old is None or new is None:
+            return Entry(wake.model_copy(update={"urgent": True, "interrupt": new is None}))
+        before, after = old["metadata"], new["metadata"]
+        interrupt = before["uid"] != after["uid"] or any(each(old) != each(new) for each in (terminating, suspended))
+        asked = annotations_of(old).get(RECONCILE) != annotations_of(new).get(RECONCILE)
+        if interrupt or asked or before.get("generation") != after.get("generation"):
+            return Entry(wake.model_copy(update={"urgent": True, "interrupt": interrupt}))
+        same = {**old, "status": None, "metadata": {**before, "resourceVersion": after["resourceVersion"]}}
+        status_only = self._controller.status is not None and same == {**new, "status": None}
+        return Entry(
+            wake, echo=status_only or before.get("finalizers") != after.get("finalizers"), status_only=status_only
+        )
+
+    def _woken_by(self, kind: Kind, obj: Json | None) -> list[Key]:
+        wakes = self._controller.watched[kind].wakes
+        try:
+            keys = [Key(*key) for key in wakes(self._binding, obj)] if wakes and obj else []
+        except Exception as error:  # one malformed object must not end the watch
+            log.warning("cannot tell whom %s %s wakes: %s", kind.name, Key.of(obj or {}), blame(kind, error))
+            return []
+        # Until the resource has been listed, everything looks like an orphan. That list starts a sweep of its own.
+        return [key for key in keys if not key.kind or self._binding.informers[self._controller.kind].synced]
+
+    def _note(self, kind: Kind) -> None:
+        informer = self._binding.informers[kind]
+        if informer.synced:
+            self._synced.add(kind)
+        (self._blank.add if informer.blank else self._blank.discard)(kind)

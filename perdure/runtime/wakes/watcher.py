@@ -1,0 +1,53 @@
+"""All that sends one controller's wakes. With leader election, it runs only on the leader."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+
+from perdure.engine.binding import Binding
+from perdure.objects.kind import LOCAL
+from perdure.runtime.temporal.workflows import Workflows
+from perdure.runtime.wakes.audit import Audit
+from perdure.runtime.wakes.dispatcher import Dispatcher
+from perdure.runtime.wakes.router import Router
+
+_CAUSE = "the operator's start"
+_PATIENCE = 10
+
+
+class Watcher:
+    def __init__(self, binding: Binding, workflows: Workflows, audit_interval: float) -> None:
+        self.binding = binding
+        self.workflows = workflows
+        self.dispatcher = Dispatcher(binding, workflows.wake)
+        self.audit = Audit(binding, workflows, self.dispatcher.roster, audit_interval)
+        self.running = False
+
+    async def run(self) -> None:
+        await first_lists(self.binding)
+        listed = self.dispatcher.roster.listed
+        listed.clear()
+        with Router(self.binding, self.dispatcher.queue) as router:
+            self.running = True
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self.dispatcher.run())
+                    tasks.create_task(self.audit.run(router))
+                    router.newest(_CAUSE)
+                    # Whether an object is settled depends on its workflow too, but work must not wait long for that.
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(listed.wait(), _PATIENCE)
+                    if not listed.is_set():
+                        router.everything(_CAUSE)
+                        await listed.wait()
+                    router.everything(_CAUSE)
+            finally:
+                self.running = False
+
+
+async def first_lists(binding: Binding) -> None:
+    """Waits until every watch has tried to list, but only so long for another cluster."""
+    for kind, informer in sorted(binding.informers.items(), key=lambda each: each[0].cluster != LOCAL):
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(informer.tried.wait(), None if kind.cluster == LOCAL else _PATIENCE)

@@ -1,0 +1,82 @@
+"""What stands behind a step's context. The engine has one that acts, one that rehearses and one that previews."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Protocol
+
+from perdure.base.errors import Waiting
+from perdure.objects.index import Index
+from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.patches import difference, fields
+
+
+@dataclass(frozen=True)
+class Write:
+    """One change to one object. An update or a deletion holds only if the object is still `current`."""
+
+    verb: Literal["create", "update", "delete"]
+    kind: Kind
+    current: Json | None
+    wanted: Json
+    subresource: str = ""
+
+    @property
+    def key(self) -> Key:
+        return Key.of(self.current or self.wanted)
+
+    @cached_property
+    def patch(self) -> Json:
+        return self.missing_from(self.current or {})
+
+    def missing_from(self, obj: Json) -> Json:
+        # A trimmed object in the cache may lack these two, and they never change.
+        wanted = {name: value for name, value in self.wanted.items() if name not in ("apiVersion", "kind")}
+        return difference(obj, wanted)
+
+    def __str__(self) -> str:
+        changed = f" ({', '.join(list(fields(self.patch))[:6])})" if self.verb == "update" else ""
+        return f"{self.verb} {self.kind.name} {self.key}{changed}"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """An Event about the workflow's object. `build` gives its body, or None if the controller drops it."""
+
+    reason: str
+    message: str
+    build: Callable[[], Json | None]
+
+
+class Access(Protocol):
+    progress: Any
+
+    def active(self) -> bool: ...
+
+    def heartbeat(self, progress: Any) -> None: ...
+
+    def warn(self, message: str) -> None: ...
+
+    def look_past(self, wait: Waiting) -> None: ...
+
+    def keeps(self, write: Write) -> None: ...
+
+    def blank(self, kind: Kind) -> bool: ...
+
+    async def get(self, kind: Kind, key: Key, live: bool) -> Json | None: ...
+
+    async def find(self, index: Index, value: Hashable) -> list[Json]: ...
+
+    async def select(self, kind: Kind, namespace: str, labels: Mapping[str, str | None], live: bool) -> list[Json]: ...
+
+    async def write(self, write: Write) -> Json: ...
+
+    async def vet(self, write: Write) -> None: ...
+
+    async def record(self, subject: Json, notice: Notice) -> None: ...
+
+    async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any: ...
+
+    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str) -> None: ...

@@ -1,0 +1,240 @@
+"""`children`: a step made of a function that returns the objects that should exist."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pydantic_core import to_jsonable_python
+
+from perdure.apis.builtin import SECRET
+from perdure.base.errors import Refused, UsageError, Waiting
+from perdure.objects import merge, readiness
+from perdure.objects.fields import finalizers_of, terminating
+from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.objects.model import Model
+from perdure.objects.patches import Exactly
+from perdure.objects.resource import Resource
+from perdure.sdk import ownership
+from perdure.sdk.context import Context
+from perdure.sdk.functions import Source, ask, require_parameters, require_source
+from perdure.sdk.ownership import ANNOTATION, LABEL, Note, Owner, title
+from perdure.sdk.steps import Step, step_name
+
+_CONFLICT_SECONDS = 15  # an object without our label is not watched
+
+Manifests = Json | Resource | Iterable[Json | Resource]
+
+
+def children(
+    *kinds: Kind | type[Resource], name: str = "", ready: bool | Callable[[Json], bool] = False, finalize: bool = False
+) -> Callable[[Source[Manifests]], Step]:
+    """Makes a step of a function that returns, or yields, the manifests of the children that an object wants.
+
+    They are created, watched, repaired and, once no longer wanted, deleted; so are their fields. An object that has
+    a wanted name but is not ours is left alone, and the step waits. A plain function is given the object. An async
+    one is given the context, and can read settings and other objects. Either must only compute, and give the same
+    answer for the same input: it is called whenever anything changes.
+
+    `kinds` are all that the function may return. With `ready`, the step waits until each child is ready: by its
+    status, or by that function. With `finalize`, a deletion waits until the step has deleted its children, which is
+    otherwise left to Kubernetes. That is needed for children in other namespaces, and implied for kinds that are
+    cluster-scoped or in another cluster.
+    """
+    known: tuple[Any, ...] = tuple(getattr(kind, "KIND", kind) for kind in kinds)
+    if not known or not all(isinstance(kind, Kind) for kind in known):
+        raise UsageError("children needs the kinds that its function returns, as in @children(DEPLOYMENT, SERVICE)")
+
+    def declare(source: Source[Manifests]) -> Step:
+        called = name or step_name(source)
+        require_source(f"step {called}", source)
+        if not isinstance(ready, bool):
+            require_parameters(f"step {called}: `ready`", ready, "a child")
+        if len({(kind.api_version, kind.name) for kind in known}) < len(known):
+            raise UsageError(f"step {called} names a kind twice: give each cluster a step of its own")
+        held = finalize or any(kind.cluster != LOCAL or not kind.namespaced for kind in known)
+        family = _Family(called, known, source, ready, held)
+        remote = any(kind.cluster != LOCAL for kind in known)
+        undo = Step(f"delete-{called}", family.delete, remote) if held else None
+        return Step(called, family.ensure, remote, undo=undo, watches=[ownership.watch(kind) for kind in known])
+
+    return declare
+
+
+class _Child(NamedTuple):
+    kind: Kind
+    obj: Json
+
+    def __str__(self) -> str:
+        return title(self.kind, self.obj)
+
+
+@dataclass(frozen=True)
+class _Family:
+    step: str
+    kinds: tuple[Kind, ...]
+    source: Source[Manifests]
+    ready: bool | Callable[[Json], bool]
+    held: bool
+
+    async def ensure(self, ctx: Context[Any, Any]) -> None:
+        wanted: dict[str, _Child] = {}
+        for child in self._wanted(ctx, await ask(self.source, ctx)):
+            if wanted.setdefault(str(child), child) is not child:
+                raise _mistake(f"it wants {child} twice")
+        stored: list[_Child] = []
+
+        async def apply(child: _Child) -> None:
+            if obj := await self._apply(ctx, *child):
+                stored.append(_Child(child.kind, obj))
+
+        # If a new child cannot be made, the one that it was to replace stays.
+        await ctx.each(wanted.values(), apply)
+        stale = [child for child in await self._present(ctx) if str(child) not in wanted]
+        await ctx.each(stale, lambda child: ctx.delete(*child))
+        if self.ready:
+            await ctx.each(stored, self._require_ready)
+
+    async def delete(self, ctx: Context[Any, Any]) -> None:
+        doomed: list[_Child] = []
+        orphaning = "orphan" in finalizers_of(ctx.raw)
+        for kind in self.kinds:
+            owner = Owner(ctx, kind)
+            # Live, since the finalizer goes next, and the cache may lack a child whose creation got no reply.
+            for obj in await ctx.select(kind, labels={LABEL: owner.label}, live=True):
+                note = owner.note_on(obj)
+                orphan = owner.can_refer(obj) and (orphaning or not owner.referred_to(obj))  # --cascade=orphan
+                if note and not orphan and not self._anothers(ctx, note):
+                    doomed.append(_Child(kind, obj))
+
+        async def remove(child: _Child) -> None:
+            await ctx.delete(*child)
+            key = Key.of(child.obj)
+            if left := await ctx.get(child.kind, key.name, key.namespace):
+                holders = ", ".join(finalizers_of(left))
+                why = f", and is held by {holders}" if holders else ""
+                raise Waiting(f"{child} is being deleted{why}", reason="ChildTerminating")
+
+        await ctx.each(doomed, remove)
+
+    async def _apply(self, ctx: Context[Any, Any], kind: Kind, manifest: Json) -> Json | None:
+        owner, key, child = Owner(ctx, kind), Key.of(manifest), title(kind, manifest)
+        note = Note(owner=str(ctx.key), child=child, label=owner.label, step=self.step, fields=merge.shape(manifest))
+
+        def marked(body: Json, stored: Json | None) -> Json:
+            meta = dict(body.get("metadata", {}))
+            meta["labels"] = {**(meta.get("labels") or {}), LABEL: owner.label}
+            meta["annotations"] = {**(meta.get("annotations") or {}), ANNOTATION: note.text()}
+            if owner.can_refer(manifest):
+                meta["ownerReferences"] = owner.references(stored)
+            return {**body, "metadata": meta}
+
+        stored = await ctx.get(kind, key.name, key.namespace)
+        if stored is None:
+            stored = await ctx.create(kind, marked(manifest, None))
+        elif not owner.owns(stored):
+            message = f"{child} exists and does not belong to this {ctx.kind.name}, so it is left alone"
+            await ctx.event("ChildConflict", message, warning=True)
+            raise Waiting(message, reason="ChildConflict", after=_CONFLICT_SECONDS)
+        elif terminating(stored):
+            raise Waiting(f"{child} is being deleted, and will be made again", reason="ChildTerminating")
+        else:
+            before = owner.note_on(stored) or note
+            if self._anothers(ctx, before):
+                # Not a wait: if the child has only moved to this step, the other one must get its turn to prune it.
+                await ctx.event("ChildConflict", f"{child} is left to step {before.step}, which made it", warning=True)
+                return None
+            note.rewritten = before.rewritten
+            changes = merge.changes(manifest, stored, before.fields, before.rewritten)
+            stored = await ctx.update(kind, stored, marked(changes, stored))
+        # What differs even now is the server's doing. Noting that keeps the child settled, also after a restart.
+        rewritten = dict(merge.rewritten(manifest, stored))
+        if news := [path for path, mark in rewritten.items() if mark not in note.rewritten]:
+            ctx.warn(f"the API server changed or dropped {', '.join(news)} of {child}")
+        note.rewritten = sorted(rewritten.values())
+        return await ctx.update(kind, stored, {"metadata": {"annotations": {ANNOTATION: note.text()}}})
+
+    async def _present(self, ctx: Context[Any, Any]) -> list[_Child]:
+        """The children that this step made."""
+        found = []
+        for kind in self.kinds:
+            owner = Owner(ctx, kind)
+            for obj in await ctx.find(ownership.by_label(kind), owner.label):
+                if (note := owner.note_on(obj)) and note.step == self.step:
+                    found.append(_Child(kind, obj))
+        return found
+
+    def _anothers(self, ctx: Context[Any, Any], note: Note) -> bool:
+        """The child of a step that has since been renamed or removed is nobody's, and so is taken over."""
+        return note.step != self.step and note.step in ctx.controller.workflow.steps
+
+    async def _require_ready(self, child: _Child) -> None:
+        if callable(self.ready):
+            if not self.ready(child.obj):
+                raise Waiting(f"{child} is not ready", reason="ChildNotReady")
+        elif lack := readiness.lacks(*child):
+            raise Waiting(f"{child} is not ready: {lack}", reason="ChildNotReady")
+
+    def _wanted(self, ctx: Context[Any, Any], answer: object) -> Iterator[_Child]:
+        if isinstance(answer, Mapping | Resource):
+            answer = [answer]
+        if isinstance(answer, str) or not isinstance(answer, Iterable):
+            # A forgotten `return` must not delete every child.
+            raise _mistake(f"its function returned {type(answer).__name__}, not manifests; return [] for none")
+        for item in answer:
+            manifest = _plain(item)
+            if not isinstance(manifest, dict):
+                raise _mistake(f"its function returned {type(item).__name__} in place of a manifest")
+            kind = self._kind_of(manifest)
+            manifest = _completed(kind, manifest, ctx.key)
+            if not (self.held or Owner(ctx, kind).can_refer(manifest)):
+                raise _mistake(f"no owner reference can reach {title(kind, manifest)}: declare finalize=True")
+            yield _Child(kind, manifest)
+
+    def _kind_of(self, manifest: Json) -> Kind:
+        version, name = manifest.get("apiVersion"), manifest.get("kind")
+        fitting = [kind for kind in self.kinds if version in (None, kind.api_version) and name in (None, kind.name)]
+        if len(fitting) != 1:
+            said = f"is a {' '.join(filter(None, (version, name)))}" if name else "has no `kind`"
+            declared = ", ".join(f"{kind.api_version} {kind.name}" for kind in self.kinds)
+            raise _mistake(f"a manifest {said}, and must be one of: {declared}")
+        return fitting[0]
+
+
+def _completed(kind: Kind, manifest: Json, owner: Key) -> Json:
+    """With a name and a namespace, and in the form that the server keeps."""
+    given = manifest.get("metadata") or {}
+    if unknown := given.keys() - {"name", "namespace", "labels", "annotations"}:
+        raise _mistake(f"a {kind.name} sets metadata.{min(unknown)}, which is not a child's to set")
+    meta = {"name": owner.name, **given, "namespace": given.get("namespace") or owner.namespace}
+    if not kind.namespaced:
+        del meta["namespace"]
+    elif not meta["namespace"]:
+        raise _mistake(f"{kind.name} {meta['name']} needs a namespace, since its owner has none")
+    if not (isinstance(meta["name"], str) and meta["name"]):
+        raise _mistake(f"a {kind.name} has no name")
+    for field in meta.keys() & {"labels", "annotations"}:
+        meta[field] = dict(meta[field] or {})  # never `Exactly`: Perdure's own marks are there too
+    body = {key: value for key, value in manifest.items() if key not in ("apiVersion", "kind", "status")}
+    if kind.on(LOCAL) == SECRET and (texts := body.pop("stringData", None)):
+        if not all(isinstance(text, str) for text in texts.values()):
+            raise _mistake(f"the stringData of Secret {meta['name']} has a value that is not a string")
+        encoded = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}
+        body["data"] = type(texts)({**(body.get("data") or {}), **encoded})
+    return {**body, "metadata": meta}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Model):
+        return value.to_json()
+    if isinstance(value, Mapping):
+        return (Exactly if isinstance(value, Exactly) else dict)({key: _plain(item) for key, item in value.items()})
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value if value is None or type(value) in (str, int, bool) else to_jsonable_python(value)
+
+
+def _mistake(message: str) -> Refused:
+    return Refused(message, reason="InvalidChild")

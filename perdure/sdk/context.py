@@ -1,0 +1,252 @@
+"""All that a step can see and do."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, cast, overload
+
+from pydantic import BaseModel, ValidationError
+from typing_extensions import TypeVar
+
+from perdure.base.errors import InvalidObject, Refused, Waiting
+from perdure.base.redaction import redact
+from perdure.base.text import clip
+from perdure.objects.fields import finalizers_of, terminating, timestamp
+from perdure.objects.index import AllOf, Index
+from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.resource import Resource
+from perdure.sdk.access import Access, Notice, Write
+from perdure.sdk.settings import Settings
+
+if TYPE_CHECKING:
+    from perdure.sdk.controller import Controller
+
+R = TypeVar("R", bound=Resource, default=Resource)
+S = TypeVar("S", bound=Settings, default=Settings)
+M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+def parse(model: type[M], obj: Json) -> M:
+    """Validates an object. If it does not fit, the step is refused with the fields at fault, but not their values."""
+    try:
+        return model.model_validate(obj)
+    except ValidationError as error:
+        faults = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
+        raise InvalidObject(f"not a valid {model.__name__}: {faults}", obj) from None
+
+
+class Context(Generic[R, S]):
+    """One step's window on one object: `Context[TheResource, TheSettings]`.
+
+    Reads are never older than the event that woke the pass, or than the pass's own writes. What they return is shared
+    with the cache: never change it. Writes are sent only if they change something, and hold only if the object is
+    still as it was read; if it is not, the step starts again by itself. A failed request raises `ApiError`.
+    """
+
+    def __init__(self, controller: Controller, settings: S, key: Key, kind: Kind, raw: Json, access: Access) -> None:
+        self.key = key
+        """The object's namespace and name."""
+        self.kind = kind
+        """The object's kind: the controller's resource, except in a sweep."""
+        self.raw = raw
+        """The object as plain data. It follows this step's own writes."""
+        self.settings = settings
+        self._controller = controller
+        self._access = access
+        self._parsed: tuple[Json, R] | None = None
+
+    @property
+    def obj(self) -> R:
+        """The object as its model. If it does not fit, an ensure step is refused and a delete step is passed over."""
+        if self._controller.model is None:
+            raise TypeError(f"controller {self._controller.name} has a Kind and no model: use ctx.raw")
+        if self._parsed is None or self._parsed[0] is not self.raw:
+            self._parsed = self.raw, cast(R, parse(self._controller.model, self.raw))
+        return self._parsed[1]
+
+    @property
+    def controller(self) -> Controller:
+        """The controller that this step runs for."""
+        return self._controller
+
+    @property
+    def deleting(self) -> bool:
+        return terminating(self.raw)
+
+    async def get(self, kind: Kind, name: str, namespace: str | None = None, *, live: bool = False) -> Json | None:
+        """One object, by default in this object's namespace. None means that it does not exist, or is not selected.
+
+        A watched kind comes from the cache. Ask for `live` before anything irreversible, and to claim a shared name.
+        """
+        namespace = self.key.namespace if namespace is None else namespace
+        return await self._access.get(kind, Key(namespace if kind.namespaced else "", name), live)
+
+    async def find(self, index: Index, value: Hashable, *more: Hashable) -> list[Json]:
+        """The cached objects that `index` files under all the values, by namespace and name.
+
+        It takes as long as looking up the rarest of them.
+        """
+        return await self._access.find(index, AllOf((value, *more)) if more else value)
+
+    async def select(
+        self, kind: Kind, namespace: str = "", labels: Mapping[str, str | None] | None = None, *, live: bool = False
+    ) -> list[Json]:
+        """Every object with these labels, in one namespace or all. This scans: prefer `find`."""
+        return await self._access.select(kind, namespace, labels or {}, live)
+
+    def blank(self, kind: Kind) -> bool:
+        """Whether a watched kind was listed and found empty, as opposed to seen to become so on its watch."""
+        return self._access.blank(kind)
+
+    async def create(self, kind: Kind, manifest: Json) -> Json:
+        """Creates an object that was read as absent, and returns it as stored."""
+        return await self._write(_creation(kind, manifest))
+
+    async def update(self, kind: Kind, current: Json, wanted: Json) -> Json:
+        """Sets the fields in `wanted`, and returns the object as stored.
+
+        Mappings are merged unless they are `Exactly`, lists are replaced, and None removes a key.
+        """
+        return await self._write(Write("update", kind, current, wanted))
+
+    async def delete(self, kind: Kind, current: Json) -> None:
+        """Deletes an object, with its dependents. It does not wait for the object's finalizers."""
+        if not terminating(current):
+            await self._write(Write("delete", kind, current, {}))
+
+    async def ensure(
+        self,
+        kind: Kind,
+        manifest: Json,
+        *,
+        ours: Callable[[Json], bool],
+        replace: Callable[[Json], bool] | None = None,
+    ) -> Json | None:
+        """Creates an object, or updates it to `manifest`, and returns it as stored.
+
+        One that is not `ours` is left alone, and the result is None. One for which `replace` is true, because an
+        immutable field differs, is deleted and made again, unless a dry run shows that `manifest` is invalid. While
+        one is terminating, the step waits.
+        """
+        key = Key.of(manifest)
+        current = await self.get(kind, key.name, key.namespace)
+        if current and not ours(current):
+            return None
+        if current and not terminating(current) and replace and replace(current):
+            await self._access.vet(_creation(kind, manifest))
+            await self.delete(kind, current)
+            current = await self.get(kind, key.name, key.namespace)
+            if current and not ours(current):
+                return None
+        if current is None:
+            return await self.create(kind, manifest)
+        if terminating(current):
+            raise Waiting(f"{kind.name} {key} is being deleted, and will be made again", reason="ChildTerminating")
+        return await self.update(kind, current, manifest)
+
+    async def set_status(self, status: Json) -> None:
+        """Sets fields of the object's status, as `update` does."""
+        await self._write(Write("update", self.kind, self.raw, {"status": status}, "status"))
+
+    async def add_finalizer(self) -> None:
+        present, ours = finalizers_of(self.raw), self._controller.finalizer
+        if ours and ours not in present:
+            await self.update(self.kind, self.raw, {"metadata": {"finalizers": [*present, ours]}})
+
+    async def remove_finalizer(self) -> None:
+        """The engine does this after the last delete step. Call it only to do something afterwards."""
+        others = [each for each in finalizers_of(self.raw) if each != self._controller.releases]
+        await self.update(self.kind, self.raw, {"metadata": {"finalizers": others}})
+
+    async def event(self, reason: str, message: str, *, warning: bool = False) -> None:
+        """Records an Event about the object. Repeats are counted and throttled, and a failure is only logged."""
+        message = clip(redact(message), 1024)
+        await self._access.record(self.raw, Notice(reason, message, partial(self._event, reason, message, warning)))
+
+    async def each(self, items: Iterable[T], work: Callable[[T], Awaitable[object]]) -> None:
+        """Does `work` for every item, whatever happens to the others, and then raises the gravest error."""
+        errors: list[Exception] = []
+        for item in items:
+            try:
+                await work(item)
+            except Exception as error:
+                errors.append(error)
+        if errors:
+            raise min(errors, key=self._mildness)
+
+    @overload
+    async def probe(self, read: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    async def probe(self, read: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    async def probe(self, read: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Reads from outside Kubernetes, in a `remote` step. A plain function runs in a thread."""
+        return await self._access.probe(partial(read, *args, **kwargs), getattr(read, "__name__", "probe"))
+
+    async def act(self, description: str, change: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> None:
+        """Changes something outside Kubernetes, in a `remote` step. A preview shows `description` instead.
+
+        Call it only when a change is needed. `change` can run twice. A plain function runs in a thread.
+        """
+        await self._access.act(partial(change, *args, **kwargs), description)
+
+    def look_past(self, wait: Waiting) -> None:
+        """Raises `wait`. A preview only notes it, so that the step can go on with a placeholder and show the rest."""
+        self._access.look_past(wait)
+
+    def active(self) -> bool:
+        """False once this attempt is cancelled or may have been given to another worker. Any thread may ask."""
+        return self._access.active()
+
+    @property
+    def progress(self) -> Any:
+        """What this `long` step last gave to `heartbeat`, also in an earlier attempt. None once it has been done."""
+        return self._access.progress
+
+    def heartbeat(self, progress: Any) -> None:
+        """Saves a `long` step's progress, as small JSON data. It raises if the step is cancelled, in any thread."""
+        self._access.heartbeat(progress)
+
+    def warn(self, message: str) -> None:
+        """Logs a warning, except in a rehearsal."""
+        self._access.warn(message)
+
+    async def _write(self, write: Write) -> Json:
+        if write.current and write.verb == "update" and not write.patch:
+            self._access.keeps(write)
+            return write.current
+        stored = await self._access.write(write)
+        if write.verb == "update" and write.kind == self.kind and write.key[:2] == self.key[:2]:
+            self.raw = stored
+        return stored
+
+    def _mildness(self, error: Exception) -> tuple[int, float]:
+        if isinstance(error, Waiting):
+            return 2, float("inf") if error.after is None else error.after
+        return int(isinstance(error, Refused) or self._controller.refuses(error)), 0
+
+    def _event(self, reason: str, message: str, warning: bool) -> Json | None:
+        meta, now = self.raw["metadata"], timestamp()
+        about = {field: meta[field] for field in ("namespace", "name", "uid") if field in meta}
+        event = {
+            "metadata": {
+                "name": f"{meta['name'][:236].rstrip('.-')}.{time.time_ns():x}",
+                "namespace": meta.get("namespace", "default"),
+            },
+            "involvedObject": {"apiVersion": self.kind.api_version, "kind": self.kind.name, **about},
+            "type": "Warning" if warning else "Normal",
+            "reason": reason,
+            "message": message,
+            "source": {"component": f"perdure-{self._controller.name}"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        return self._controller.events(self, event) if self._controller.events else event
+
+
+def _creation(kind: Kind, manifest: Json) -> Write:
+    return Write("create", kind, None, {"apiVersion": kind.api_version, "kind": kind.name, **manifest})

@@ -1,0 +1,157 @@
+"""A controller: a resource, a workflow and watches, bound together."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from perdure.base.errors import UsageError
+from perdure.base.report import Report
+from perdure.objects.errors import ApiError
+from perdure.objects.kind import LOCAL, Json, Kind
+from perdure.objects.resource import Resource
+from perdure.sdk.conditions import report_conditions
+from perdure.sdk.context import Context
+from perdure.sdk.settings import Settings
+from perdure.sdk.steps import Stage, Workflow, add_finalizer
+from perdure.sdk.watches import View, Watch, joined
+
+T = TypeVar("T")
+
+RECONCILE = "perdure.io/reconcile"
+
+
+def configured(value: T | Callable[[Any], T], settings: Settings) -> T:
+    """A declared value, which may be a function of the controller's settings."""
+    return value(settings) if callable(value) else value
+
+
+@dataclass(frozen=True)
+class Permission:
+    """Access that steps need beyond what the controller's watches imply."""
+
+    kind: Kind
+    verbs: Sequence[str]
+    _: KW_ONLY
+    namespace: str | Callable[[Any], str] = ""
+    names: Sequence[str] = ()
+    subresource: str = ""
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """A metric that is computed from the cache when it is scraped. `read` gives each series' value and labels."""
+
+    name: str
+    description: str
+    read: Callable[[View[Any]], Iterable[tuple[float, Mapping[str, str]]]]
+
+
+def _invalid(error: Exception) -> bool:
+    return isinstance(error, ApiError) and error.invalid
+
+
+@dataclass(frozen=True, eq=False)
+class Controller:
+    """All that `perdure run` needs to run one workflow for each object of `resource`."""
+
+    name: str
+    """Part of workflow ids and task queues, so it must never change."""
+    resource: type[Resource] | Kind
+    workflow: Workflow
+    _: KW_ONLY
+    watches: Sequence[Watch] = ()
+    settings: type[Settings] = Settings
+    finalizer: str | None = None
+    """Added before the first write, removed after the last delete step. Default, with delete steps: perdure.io/NAME."""
+    status: Callable[[Context[Any, Any], Report], Awaitable[None]] | None = report_conditions
+    """Ends each pass by writing the status. With None, failures are reported as Events instead."""
+    concerns: Callable[[View[Any], Json], bool] | None = None
+    """Which objects need a workflow, besides those that have the finalizer. Default: all."""
+    ignores: Callable[[View[Any], Json], bool] | None = None
+    """Which objects are left alone even if they have the finalizer, whose deletion therefore waits. Default: none."""
+    refuses: Callable[[Exception], bool] = _invalid
+    """Which exceptions are refusals, not failures. Default: the API server's "invalid"."""
+    max_retry_delay: float | Callable[[Any], float] = 300
+    check_every: float | Callable[[Any], float] | None = None
+    """Seconds between checks of what cannot be watched."""
+    delete_without_finalizer: bool = False
+    """Run the delete steps also when only other controllers' finalizers hold the object."""
+    ensure_until_gone: bool = False
+    """Treat an object that is being deleted as any other, for a controller that cleans up by sweeps."""
+    cluster: str = LOCAL
+    """The cluster that holds `resource`."""
+    clusters: Mapping[str, Callable[[Any], object]] = field(default_factory=dict)
+    """The other clusters by name, each with a function from the settings to its kubeconfig's path."""
+    suspends: Callable[[View[Any], Json], Iterable[tuple[Kind, Json]]] | None = None
+    """The objects whose `perdure.io/suspend` annotation counts for an object. Default: that object."""
+    events: Callable[[Context[Any, Any], Json], Json | None] | None = None
+    """Reshapes each Event before it is recorded, or drops it by returning None."""
+    gauges: Sequence[Gauge] = ()
+    permissions: Sequence[Permission] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.workflow, Workflow) and self.workflow.delete:
+            object.__setattr__(self, "finalizer", self.releases)
+        if problem := next(iter(self._mistakes()), None):
+            raise UsageError(f"controller {self.name}: {problem}")
+
+    @cached_property
+    def releases(self) -> str:
+        """The finalizer that it removes. An earlier release, which had delete steps, may have added the default."""
+        return self.finalizer or f"perdure.io/{self.name}"
+
+    @cached_property
+    def model(self) -> type[Resource] | None:
+        return None if isinstance(self.resource, Kind) else self.resource
+
+    @cached_property
+    def kind(self) -> Kind:
+        return (self.resource if isinstance(self.resource, Kind) else self.resource.KIND).on(self.cluster)
+
+    @cached_property
+    def watched(self) -> dict[Kind, Watch]:
+        """Every watch: the resource's own and those declared, widened to hold what steps bring."""
+        watched = {watch.kind: watch for watch in (Watch(self.kind), *self.watches)}
+        for watch in self._brought():
+            watched[watch.kind] = joined(watched.get(watch.kind, watch), watch)
+        return watched
+
+    @cached_property
+    def ensure(self) -> tuple[Stage, ...]:
+        listed = any(add_finalizer in stage.steps for stage in self.workflow.ensure)
+        return self.workflow.ensure if listed or not self.finalizer else (Stage(add_finalizer), *self.workflow.ensure)
+
+    def _brought(self) -> list[Watch]:
+        return [watch for each in self.workflow.steps.values() for watch in each.watches]
+
+    def _mistakes(self) -> Iterable[str]:
+        if not re.fullmatch(r"[a-z]([a-z0-9-]{0,38}[a-z0-9])?", self.name):
+            yield "its name must be lower-case words with hyphens, of at most 40 characters"
+        resource: object = self.resource
+        if not (isinstance(resource, Kind) or (isinstance(resource, type) and issubclass(resource, Resource))):
+            yield "its resource must be a subclass of Resource, or a Kind"
+        if not isinstance(self.workflow, Workflow):
+            yield "its workflow must be a Workflow"
+        if not (isinstance(self.settings, type) and issubclass(self.settings, Settings)):
+            yield "its settings must be a subclass of Settings"
+        if not all(isinstance(watch, Watch) and isinstance(watch.kind, Kind) for watch in self.watches):
+            yield "its watches must be a list of Watch, each of a Kind, such as Watch(Website.KIND)"
+        if self.ensure_until_gone and self.finalizer:
+            yield "with ensure_until_gone its finalizer would never be removed: use one or the other"
+        if self.finalizer and not re.fullmatch(r"[a-z0-9.-]+(/[A-Za-z0-9._-]{1,63})?", self.finalizer):
+            yield f"{self.finalizer!r} is not a valid finalizer: write it like 'example.com/cleanup'"
+        kinds = [watch.kind for watch in self.watches]
+        narrowed = any(each.kind == self.kind and (each.namespace or each.name or each.labels) for each in self.watches)
+        if narrowed and any(watch.kind == self.kind for watch in self._brought()):
+            yield f"it has children of its own kind, so its Watch of {self.kind.name} cannot be narrowed"
+        for kind, watch in self.watched.items():
+            if kinds.count(kind) > 1:
+                yield f"it watches {kind.name} twice: use one Watch for each kind"
+            if kind.cluster != LOCAL and kind.cluster not in self.clusters:
+                yield f"it watches {kind.name} in the cluster {kind.cluster!r}, which is not among its `clusters`"
+            if any(index.kind != kind for index in watch.indexes):
+                yield f"the Watch of {kind.name} has an index of another kind"

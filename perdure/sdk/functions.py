@@ -1,0 +1,33 @@
+"""The functions that an author gives to `children` and `effect`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+from perdure.base.errors import UsageError
+from perdure.sdk.context import Context
+from perdure.sdk.steps import takes
+
+T = TypeVar("T")
+
+Source: TypeAlias = Callable[[Context[Any, Any]], Awaitable[T]] | Callable[[Any], T]
+"""Says what an object wants. A plain function is given the object; an async one, which can read more, the context."""
+
+
+async def ask(source: Source[T], ctx: Context[Any, Any]) -> T:
+    if inspect.iscoroutinefunction(source):
+        return cast(T, await source(ctx))
+    return cast(Callable[[Any], T], source)(ctx.obj if ctx.controller.model else ctx.raw)
+
+
+def require_source(role: str, source: object) -> None:
+    if inspect.isasyncgenfunction(source):
+        raise UsageError(f"{role} is async, so it must return its result and not yield it")
+    require_parameters(role, source, "the context" if inspect.iscoroutinefunction(source) else "the object")
+
+
+def require_parameters(role: str, function: Any, *parameters: str) -> None:
+    if not takes(function, len(parameters)):
+        raise UsageError(f"{role} must be a function that takes {' and '.join(parameters)}")

@@ -1,0 +1,53 @@
+"""Settings. Each field is a flag, `--like-this`, and an environment variable, `PERDURE_LIKE_THIS`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_SPAN = r"(\d+(?:\.\d+)?)(ms|s|m|h)"
+
+
+def _seconds(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if not re.fullmatch(f"(?:{_SPAN})+", value.strip()):
+        raise ValueError("expected a duration such as 500ms, 30s or 1m30s")
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_SPAN, value))
+
+
+def _items(value: object) -> object:
+    return tuple(filter(None, map(str.strip, value.split(",")))) if isinstance(value, str) else value
+
+
+def _address(value: str) -> str:
+    host, colon, port = value.rpartition(":")
+    if value and not (colon and port.isdecimal() and int(port) < 65536 and "/" not in host):
+        raise ValueError("expected HOST:PORT")
+    return value
+
+
+Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+"""Seconds, written as `30s` or `1m30s`."""
+
+CommaList = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_items)]
+"""Words, written as `a,b`."""
+
+Address = Annotated[str, AfterValidator(_address)]
+
+
+class Settings(BaseSettings):
+    """Base of a controller's settings. A field's docstring is its help, and a field without a default is required."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="PERDURE_", env_ignore_empty=True, frozen=True, use_attribute_docstrings=True, defer_build=True
+    )
+
+    def warnings(self) -> Iterable[str]:
+        """What is allowed but risky about these values. The operator logs it when it starts."""
+        return ()

@@ -1,0 +1,141 @@
+"""Steps, and the order in which a workflow runs them."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, overload
+
+from perdure.base.errors import UsageError
+
+if TYPE_CHECKING:
+    from perdure.sdk.context import Context
+    from perdure.sdk.watches import Watch
+
+StepFunction = Callable[["Context[Any, Any]"], Awaitable[None]]
+
+RESERVED = ("plan", "check", "report")
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A named part of a pass. Make one with `@step`."""
+
+    name: str
+    run: StepFunction
+    remote: bool = False
+    long: bool = False
+    undo: Step | None = None
+    watches: Sequence[Watch] = ()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", self.name) or self.name in RESERVED:
+            raise UsageError(
+                f"a step cannot be named {self.name!r}: use lower-case words with hyphens, other than {RESERVED}"
+            )
+        if not (inspect.iscoroutinefunction(self.run) and takes(self.run, 1)):
+            raise UsageError(f"step {self.name} must be an `async def` function that takes the context")
+        if not isinstance(self.undo, Step | None):
+            raise UsageError(f"the `undo` of step {self.name} is not a step: decorate it with @step")
+
+
+def takes(function: Any, count: int) -> bool:
+    """Whether it can be called with so many arguments."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    return True
+
+
+def step_name(function: object) -> str:
+    return str(getattr(function, "__name__", "")).strip("_").replace("_", "-")
+
+
+@overload
+def step(run: StepFunction, /) -> Step: ...
+@overload
+def step(
+    *, name: str = "", remote: bool = False, long: bool = False, undo: Step | None = None
+) -> Callable[[StepFunction], Step]: ...
+def step(
+    run: StepFunction | None = None,
+    /,
+    *,
+    name: str = "",
+    remote: bool = False,
+    long: bool = False,
+    undo: Step | None = None,
+) -> Step | Callable[[StepFunction], Step]:
+    """Makes a step of an async function, named after it.
+
+    The function reads and writes only through its `Context`, because it is also *rehearsed*: called with writes
+    withheld, to learn whether it has anything to do. It can run twice, so it acts on what it reads.
+
+    `remote` is for a step that calls another cluster or an outside system. `long` is for one that may take more than
+    two minutes: it has no time limit, and only a deletion or a suspension cancels it. `undo` is its delete step.
+    """
+
+    def declare(run: StepFunction) -> Step:
+        return Step(name or step_name(run), run, remote or long, long, undo)
+
+    return declare(run) if run else declare
+
+
+class Stage:
+    """Steps that run side by side. Unless `go_on` is set, the pass ends here if one of them is not done."""
+
+    def __init__(self, *steps: Step, go_on: bool = False) -> None:
+        for each in steps:
+            if not isinstance(each, Step):
+                raise UsageError(f"{getattr(each, '__name__', each)!r} is not a step: decorate it with @step")
+        self.steps = steps
+        self.go_on = go_on
+
+
+@step
+async def add_finalizer(ctx: Context[Any, Any]) -> None:
+    """Runs first, unless a workflow lists it later, after steps that only read."""
+    await ctx.add_finalizer()
+
+
+@step
+async def remove_finalizer(ctx: Context[Any, Any]) -> None:
+    await ctx.remove_finalizer()
+
+
+class Workflow:
+    """A workflow type and its steps, in order. Steps can be added, removed, renamed and reordered between releases.
+
+    `ensure` runs for a live object and `delete` for one that is being deleted, followed by each `undo` that it does
+    not list, in reverse. `sweep` runs for an object of another kind that a watch wakes as `Key(namespace, name, kind)`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        ensure: Sequence[Step | Stage],
+        delete: Sequence[Step | Stage] = (),
+        sweep: Sequence[Step | Stage] = (),
+    ) -> None:
+        self.name = name
+        self.ensure = _stages(ensure)
+        listed = {each for stage in _stages(delete) for each in stage.steps}
+        undos = ([each.undo for each in stage.steps if each.undo] for stage in reversed(self.ensure))
+        self.delete = _stages([*delete, *(Stage(*(each for each in some if each not in listed)) for some in undos)])
+        self.sweep = _stages(sweep)
+        if not self.ensure:
+            raise UsageError(f"workflow {name} has no ensure step")
+        self.steps = {each.name: each for each in (add_finalizer, remove_finalizer)}
+        for stage in (*self.ensure, *self.delete, *self.sweep):
+            for each in stage.steps:
+                if self.steps.setdefault(each.name, each) is not each:
+                    raise UsageError(f"workflow {name} has two steps named {each.name}")
+
+
+def _stages(items: Sequence[Step | Stage]) -> tuple[Stage, ...]:
+    stages = (item if isinstance(item, Stage) else Stage(item) for item in items)
+    return tuple(stage for stage in stages if stage.steps)
