@@ -10,7 +10,7 @@ from activities.serviceexport.slices import Slice
 from perdure import Key
 from perdure.apis.builtin import POD
 from perdure.apis.kubeslice import SERVICE_EXPORT, SLICE, ServiceExportSpec
-from perdure.engine.plan import plan
+from perdure.engine.plan import make_plan
 from perdure.engine.rehearsal import Rehearsal
 from perdure.objects.patches import plain
 from tests.serviceexport.cached import on_a_cache, put
@@ -60,7 +60,7 @@ def cost_of_one_new_address(exports):
         try:
             put(binding, SLICE, changed)
             woken = list(binding.controller.watched[SLICE].wakes(binding, changed))
-            unsettled = [key.name for key in woken if (await plan(Rehearsal(binding, key, {}))).work]
+            unsettled = [key.name for key in woken if (await make_plan(Rehearsal(binding, key, {}))).work]
         finally:
             sys.setprofile(None)
         assert len(woken) == exports
