@@ -11,7 +11,7 @@ from temporalio.client import Client
 from perdure.cli import main
 from perdure.lab import ApiError
 from perdure.lab.network import HOST, Ports
-from perdure.testing import eventually
+from perdure.testing.site import LabOperator
 
 ROOT = Path(__file__).parents[1]
 HANG_UP = 0
@@ -74,21 +74,11 @@ def metrics_at(address):
     return text
 
 
-def await_ready(operator, address):
-    """So that a slow start does not use up the first test's patience."""
-    eventually(lambda: not operator.running or fetch(address, "readyz")[0] == 200, 120)
-    assert operator.running, operator.log(20)
-
-
 @contextmanager
 def ready_operator(lab, controllers, *flags, env=None):
     """Like `lab.operator`, but waits until it is ready."""
-    with (
-        reserved_address() as address,
-        lab.operator(controllers, f"--health-probe-bind-address={address}", *flags, env=env) as operator,
-    ):
-        await_ready(operator, address)
-        yield operator
+    with LabOperator(lab, controllers, flags, env) as operator:
+        yield operator.process
 
 
 def refuse(proxy, status):

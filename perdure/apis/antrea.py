@@ -7,7 +7,6 @@ from typing import Annotated
 from pydantic import Field
 
 from perdure.apis import antrea_payloads as payloads
-from perdure.objects.crd import stand_in
 from perdure.objects.kind import Json, Kind
 from perdure.objects.model import Timestamp
 from perdure.objects.resource import Column, Model, Resource
@@ -19,14 +18,6 @@ CLUSTER_NETWORK_POLICY = Kind(
 )
 TIER = Kind("crd.antrea.io/v1beta1", "Tier", "tiers", namespaced=False)
 CLUSTER_INFO_IMPORT = Kind("multicluster.crd.antrea.io/v1alpha1", "ClusterInfoImport", "clusterinfoimports")
-
-STAND_INS = (
-    stand_in(SERVICE_IMPORT),
-    stand_in(CLUSTER_NETWORK_POLICY),
-    stand_in(TIER, status=False),
-    stand_in(CLUSTER_INFO_IMPORT),
-)
-"""For the lab's member cluster. The leader needs `ResourceImport.crd()` alone."""
 
 
 class ResourceImportSpec(Model):

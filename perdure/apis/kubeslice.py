@@ -5,19 +5,12 @@ from __future__ import annotations
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from perdure.objects.crd import stand_in
 from perdure.objects.kind import Kind
 from perdure.objects.model import Int32, Int64
 from perdure.objects.resource import Column, Model, Resource
 
 SLICE = Kind("networking.kubeslice.io/v1beta1", "Slice", "slices")
 SERVICE_EXPORT_CONFIG = Kind("controller.kubeslice.io/v1alpha1", "ServiceExportConfig", "serviceexportconfigs")
-
-STAND_INS = (stand_in(SLICE),)
-"""For the lab's worker cluster."""
-
-HUB_STAND_INS = (stand_in(SERVICE_EXPORT_CONFIG),)
-"""For the lab's hub cluster."""
 
 
 class Requirement(Model):

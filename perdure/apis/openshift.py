@@ -6,16 +6,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from perdure.objects.crd import stand_in
 from perdure.objects.kind import Kind
 from perdure.objects.model import Timestamp
 from perdure.objects.resource import Model, Resource
 
 INFRASTRUCTURE = Kind("config.openshift.io/v1", "Infrastructure", "infrastructures", namespaced=False)
 DNS = Kind("config.openshift.io/v1", "DNS", "dnses", namespaced=False)
-
-STAND_INS = (stand_in(INFRASTRUCTURE), stand_in(DNS))
-"""For the lab's cluster."""
 
 
 class ManagementIngress(Model):

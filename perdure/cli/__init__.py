@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.metadata import version
+from importlib.metadata import entry_points, version
 from typing import Annotated, NoReturn
 
 import typer
@@ -30,7 +30,6 @@ COMMANDS = {
     "crds": "crds",
     "rbac": "rbac",
     "dev": "dev",
-    "demo": "dev",
     "replay": "replay",
     "new": "new",
 }
@@ -53,11 +52,22 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 def _application(arguments: Sequence[str]) -> typer.Typer:
     app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]})
     app.callback()(_root)
-    chosen = arguments[0] if arguments and arguments[0] in COMMANDS else None
-    for name in [chosen] if chosen else COMMANDS:
-        command: Command = getattr(import_module(f"perdure.cli.{COMMANDS[name]}"), name)
-        app.command(name)(command.bind(arguments if chosen else ()))
+    chosen = arguments[0] if arguments else ""
+    commands = {chosen: _own(chosen)} if chosen in COMMANDS else _all()
+    for name, command in commands.items():
+        app.command(name)(command.bind(arguments if name == chosen else ()))
     return app
+
+
+def _own(name: str) -> Command:
+    command: Command = getattr(import_module(f"perdure.cli.{COMMANDS[name]}"), name)
+    return command
+
+
+def _all() -> dict[str, Command]:
+    """Packages above the library, as the demo is, add their commands by entry points."""
+    added = {point.name: point.load() for point in entry_points(group="perdure.commands")}
+    return {name: _own(name) for name in COMMANDS} | added
 
 
 def _show_version(asked: bool) -> None:

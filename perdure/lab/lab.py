@@ -102,10 +102,12 @@ class Lab:
         """Runs a command with `env` on top of the lab's, and waits until `ready` returns something true."""
         return self._add(name, command, env, ready).start()
 
-    def operator(self, controllers: str, *flags: str | Path, env: Mapping[str, str | Path] | None = None) -> Process:
+    def operator(
+        self, controllers: str, *flags: str | Path, env: Mapping[str, str | Path] | None = None, cwd: Path | None = None
+    ) -> Process:
         """Starts `perdure run` for comma-separated `controllers`, and returns without waiting for it."""
-        command = [sys.executable, "-m", "perdure", "run", "--controllers", controllers, *flags]
-        self.operators.append(self._add(f"operator-{len(self.operators) + 1}", command, env))
+        command = [sys.executable, "-P", "-m", "perdure", "run", "--controllers", controllers, *flags]
+        self.operators.append(self._add(f"operator-{len(self.operators) + 1}", command, env, cwd=cwd))
         return self.operators[-1].start()
 
     def _prepare(self) -> None:
@@ -176,13 +178,14 @@ class Lab:
         command: Sequence[str | Path],
         env: Mapping[str, str | Path] | None,
         ready: Callable[[], object] | None = None,
+        cwd: Path | None = None,
     ) -> Process:
         if not re.fullmatch(r"\w[\w.-]*", name):
             raise LabError(f"{name!r} cannot name a process and its log: use letters, digits, '.', '_' and '-'")
         if name in self.processes and self.processes[name].running:
             raise LabError(f"a process named {name} is already running")
         variables = self.env | {key: str(value) for key, value in (env or {}).items()}
-        process = Process(name, [str(part) for part in command], variables, self.dir, self._reaper, ready)
+        process = Process(name, [str(part) for part in command], variables, self.dir, self._reaper, ready, cwd)
         self.processes[name] = process
         self._cleanup.callback(process.kill)
         return process

@@ -31,10 +31,11 @@ class Process:
         folder: Path,
         reaper: Reaper,
         ready: Callable[[], object] | None = None,
+        cwd: Path | None = None,
     ) -> None:
         self.name, self.command, self.env = name, list(command), dict(env)
         self.log_path = folder / f"{name}.log"
-        self._folder, self._reaper, self._ready = folder, reaper, ready
+        self._cwd, self._reaper, self._ready = cwd or folder, reaper, ready
         self._child: subprocess.Popen[bytes] | None = None
         self._released = False
 
@@ -77,10 +78,10 @@ class Process:
                 raise LabError(f"cannot start {self.name}: the lab is closed")
             if not shutil.which(self.command[0], path=self.env.get("PATH")):
                 raise LabError(f"cannot start {self.name}: {self.command[0]} is not an executable")
-            self._child = self._reaper.launch(self.command, self.env, self._folder, self.log_path)
+            self._child = self._reaper.launch(self.command, self.env, self._cwd, self.log_path)
             self._released = False
         if wait and self._ready:
-            self._wait_until(self._ready)
+            self.wait_until(self._ready)
         return self
 
     def stop(self, timeout: float = 30) -> int | None:
@@ -123,15 +124,19 @@ class Process:
         text = self.log_path.read_text("utf-8", "replace") if self.log_path.exists() else ""
         return text if lines is None else "".join(text.splitlines(keepends=True)[-lines:])
 
-    def _wait_until(self, ready: Callable[[], object]) -> None:
+    def wait_until(self, ready: Callable[[], object]) -> None:
+        """Waits until `ready` returns something true. A process that takes too long is killed."""
         deadline = time.monotonic() + _START_SECONDS
         while not ready():
-            if not self.running:
-                raise self._failure(f"ended with exit code {self.returncode} before it was ready")
+            self.require_running()
             if time.monotonic() > deadline:
                 self.kill()
                 raise self._failure(f"was not ready in {_START_SECONDS} s")
             time.sleep(0.05)
+
+    def require_running(self) -> None:
+        if not self.running:
+            raise self._failure(f"ended with exit code {self.returncode}")
 
     def _failure(self, what: str) -> LabError:
         return LabError(f"{self.name} {what}. Its log ends:\n{self.log(20).rstrip()}")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from perdure.objects.kind import Json, Kind
-from perdure.objects.schema import PRESERVE_UNKNOWN
 
 
 def definition(
@@ -37,12 +36,3 @@ def definition(
         "metadata": metadata,
         "spec": {"group": kind.group, "names": names, "scope": scope, "versions": [version]},
     }
-
-
-def stand_in(kind: Kind, *, status: bool = True) -> Json:
-    """A CRD that stores any content, for a kind that another project owns. It is meant for the lab only.
-
-    `status` says whether the real CRD has the status subresource, which changes how the kind is written.
-    """
-    description = f"A stand-in for {kind.name} that checks nothing and has no controller."
-    return definition(kind, {"type": "object", "description": description, PRESERVE_UNKNOWN: True}, status=status)

@@ -6,15 +6,13 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 from perdure.base.errors import UsageError
+from perdure.sdk.context import Context
+from perdure.sdk.watches import Watch
 
-if TYPE_CHECKING:
-    from perdure.sdk.context import Context
-    from perdure.sdk.watches import Watch
-
-StepFunction = Callable[["Context[Any, Any]"], Awaitable[None]]
+StepFunction = Callable[[Context[Any, Any]], Awaitable[None]]
 
 RESERVED = ("plan", "check", "report")
 

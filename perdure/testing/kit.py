@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from perdure.objects.kind import Json
+from perdure.runtime import loader
 from perdure.testing import workloads
 from perdure.testing.faults import FaultReport, Scenario, check_faults
-from perdure.testing.lifecycle import Lifecycle, install_crds, not_ready
+from perdure.testing.lifecycle import Lifecycle, not_ready
 from perdure.testing.waiting import eventually
 
 if TYPE_CHECKING:
@@ -37,18 +38,14 @@ class Kit:
     def run(self, controllers: str, *flags: str | Path, env: Mapping[str, str | Path] | None = None) -> Process:
         """Installs the CRDs that are missing, starts `perdure run`, and returns once the operator is ready."""
         __tracebackhide__ = True
-        from perdure.lab.network import HOST, Ports, answers
+        from perdure.lab import LabError
+        from perdure.testing.site import LabOperator, install_crds
 
-        install_crds(self.cluster, controllers)
-        ports = Ports()
-        self._operators.callback(ports.close)
-        port = ports.reserve()
-        probe = f"--health-probe-bind-address={HOST}:{port}"
-        operator = self._operators.enter_context(self.lab.operator(controllers, probe, *flags, env=_importing(env)))
-        eventually(lambda: not operator.running or answers(port, "/readyz"), 120)
-        if not operator.running:
-            raise AssertionError(f"the operator ended with exit code {operator.returncode}:\n{operator.log(20)}")
-        return operator
+        install_crds(self.cluster, loader.load(name.strip() for name in controllers.split(",")))
+        try:
+            return self._operators.enter_context(LabOperator(self.lab, controllers, flags, _importing(env))).process
+        except LabError as error:
+            raise AssertionError(str(error)) from None
 
     def ready(self, manifest: Json, timeout: float = 30) -> Json:
         """Waits until an object is Ready in its latest generation, and returns it.

@@ -11,24 +11,17 @@ from typing import TYPE_CHECKING, Any
 from perdure.apis.builtin import NAMESPACE, SECRET
 from perdure.objects.fields import TIME_PATTERN, dig
 from perdure.objects.kind import LOCAL, Json, Key, Kind
-from perdure.runtime import crds, loader
-from perdure.sdk.controller import Controller
+from perdure.runtime import loader
 from perdure.sdk.ownership import title
 from perdure.testing import workloads
 
 if TYPE_CHECKING:
-    from perdure.lab import Cluster, Lab
+    from perdure.lab import Lab
 
 _NAME = "NAME"
 _VOLATILE = {"resourceVersion", "generation", "observedGeneration", "managedFields", "lastTransitionTime"}
 _ALLOCATED = {"clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort", "deprecated.daemonset.template.generation"}
 _UID_OR_TIME = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|" + TIME_PATTERN)
-
-
-def install_crds(cluster: Cluster, controllers: str) -> list[Controller]:
-    loaded = loader.load(name.strip() for name in controllers.split(","))
-    cluster.install(crd for kind, crd in crds.generated(loaded).items() if kind.cluster == LOCAL)
-    return loaded
 
 
 def not_ready(obj: Json | None) -> str:
@@ -56,7 +49,10 @@ class Lifecycle:
         self._manifest, self._patch, self._outside = manifest, patch, outside
 
     def prepare(self, lab: Lab) -> Sequence[str]:
-        (controller,) = install_crds(lab.cluster, self._name)
+        from perdure.testing.site import install_crds
+
+        (controller,) = loader.load([self._name])
+        install_crds(lab.cluster, [controller])
         self._kind = controller.kind
         self._written = [kind for kind, watch in controller.watched.items() if watch.writes and kind.cluster == LOCAL]
         return self._flags

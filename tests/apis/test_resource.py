@@ -3,9 +3,9 @@ import types
 
 import pytest
 
-from perdure.objects.crd import stand_in
 from perdure.objects.kind import Kind
 from perdure.objects.resource import Column, Model, ObjectMeta, Resource, Status
+from perdure.testing.site import stand_in
 
 
 class WebsiteSpec(Model):

@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal
 import pytest
 from pydantic import Field
 
-from perdure.apis import antrea, hybridnet, istio, kubeslice, openshift, sesame
+from perdure.apis import antrea, hybridnet, kubeslice, openshift, sesame
 from perdure.lab.errors import ApiError
-from perdure.objects.crd import stand_in
 from perdure.objects.kind import Kind
 from perdure.objects.model import Int32, keyed_by
 from perdure.objects.resource import Column, Model, Resource
+from perdure.testing.site import stand_in
+from perdure_demo import stand_ins
 
 PREFIX = "generated."
 
@@ -60,7 +61,7 @@ def create(cluster):
     ]
     bundled = [
         *(model.crd() for model in models),
-        *(*kubeslice.STAND_INS, *kubeslice.HUB_STAND_INS, *istio.STAND_INS, *antrea.STAND_INS, *openshift.STAND_INS),
+        *(*stand_ins.KUBESLICE, *stand_ins.KUBESLICE_HUB, *stand_ins.ISTIO, *stand_ins.ANTREA, *stand_ins.OPENSHIFT),
         stand_in(Kind("k8s.io/v1", "Reserved", "reserveds")),
     ]
     cluster.install([Widget.crd(), *map(aside, bundled)])

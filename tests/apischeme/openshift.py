@@ -5,7 +5,8 @@ import json
 
 from perdure import annotations_of, dig
 from perdure.apis.builtin import NAMESPACE, SECRET, SERVICE
-from perdure.apis.openshift import API_SCHEME, INFRASTRUCTURE, STAND_INS, APIScheme
+from perdure.apis.openshift import API_SCHEME, INFRASTRUCTURE, APIScheme
+from perdure_demo import stand_ins
 from tests.support import drop_finalizers, manifest
 
 HOME = "openshift-cloud-ingress-operator"
@@ -23,7 +24,7 @@ HELD_UP = "Failed to delete the DNS record: "
 
 
 def install(cluster):
-    cluster.install([APIScheme.crd(), *STAND_INS])
+    cluster.install([APIScheme.crd(), *stand_ins.OPENSHIFT])
     for name in (HOME, SERVICES):
         cluster.apply(manifest(NAMESPACE, name))
 

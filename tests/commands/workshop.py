@@ -7,7 +7,7 @@ from perdure.admin.permissions import rules
 from perdure.testing import eventually
 from tests.commands import gadgets
 from tests.commands.gadgets import Gadget
-from tests.support import await_ready, drop_finalizers
+from tests.support import drop_finalizers, fetch
 
 RBAC = "rbac.authorization.k8s.io"
 
@@ -36,7 +36,7 @@ class Workshop:
     def start(self, *flags):
         own = ("--kubeconfig", self.kubeconfig, "--health-probe-bind-address", self.address)
         self.operator = self.lab.operator(gadgets.NAME, *own, *flags, env=self.env)
-        await_ready(self.operator, self.address)
+        self.operator.wait_until(lambda: fetch(self.address, "readyz")[0] == 200)
         return self.operator
 
     def grant(self, without=("", "")):

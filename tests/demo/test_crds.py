@@ -3,10 +3,8 @@ import sys
 
 import yaml
 
-from perdure.apis.antrea import TIER
 from perdure.apis.builtin import CRD
-from perdure.objects.crd import stand_in
-from perdure.runtime import crds, loader
+from perdure.testing.site import stand_in
 from tests.demo.outsider import Book, Loan
 from tests.support import ROOT
 
@@ -45,10 +43,3 @@ def test_it_installs_what_is_missing_and_changes_nothing_else(lab, cluster):
     assert cluster.list(Book.KIND) == []
     for kind in (Book.KIND, Loan.KIND):
         cluster.delete(CRD, kind.resource)
-
-
-def test_stand_ins_keep_the_real_subresources_and_cover_what_is_only_read():
-    found = crds.stand_ins(loader.load(["resourceimport", "apischeme"]))
-    assert "subresources" not in found[TIER]["spec"]["versions"][0]
-    assert {"Infrastructure", "DNS"} <= {kind.name for kind in found}
-    assert not {"APIScheme", "ResourceImport"} & {kind.name for kind in found}

@@ -1,6 +1,6 @@
 import pytest
 
-from perdure.demo.observer import NotSeen, until
+from perdure_demo.observer import NotSeen, until
 
 
 def test_the_demo_says_what_it_did_not_see():

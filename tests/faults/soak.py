@@ -56,7 +56,7 @@ class Tenant:
         """What is still wrong at the deadline. It returns as soon as nothing is."""
         wrong = dict.fromkeys([*self.live, *self.deleted], "")
         while True:
-            self.rig.require_operator()
+            self.rig.operator.require_running()
             wrong = {each: problem for each in wrong if (problem := self._problem(each))}
             if not wrong or time.monotonic() > deadline:
                 return [f"{each.name}: {problem}\n{self.rig.log(each)}" for each, problem in wrong.items()]

@@ -8,11 +8,11 @@ from perdure.apis.antrea import (
     CLUSTER_NETWORK_POLICY,
     RESOURCE_IMPORT,
     SERVICE_IMPORT,
-    STAND_INS,
     TIER,
     ResourceImport,
 )
 from perdure.apis.builtin import ENDPOINTS, NAMESPACE, SERVICE
+from perdure_demo import stand_ins
 from tests.resourceimport.objects import (
     CLUSTER,
     LEADER_NAMESPACE,
@@ -31,7 +31,7 @@ _VALUES = {"create": (80, "10.1.0.1", 5, "192.0.2.10"), "change": (81, "10.1.0.2
 
 def prepare(lab):
     member, leader = lab.cluster, lab.remote()
-    member.install(STAND_INS)
+    member.install(stand_ins.ANTREA)
     leader.install([ResourceImport.crd()])
     member.apply(manifest(NAMESPACE, MEMBER_NAMESPACE))
     member.apply(manifest(TIER, TIER_NAME, spec={"priority": 100}))

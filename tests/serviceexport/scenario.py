@@ -3,10 +3,10 @@
 import json
 
 from perdure import dig
-from perdure.apis import istio, kubeslice
 from perdure.apis.builtin import NAMESPACE, POD
 from perdure.apis.istio import SERVICE_ENTRY, VIRTUAL_SERVICE
 from perdure.apis.kubeslice import SERVICE_EXPORT, SERVICE_EXPORT_CONFIG, ServiceExport
+from perdure_demo import stand_ins
 from tests.serviceexport.shop import CLUSTER, PROJECT, SYSTEM, Shop
 from tests.support import drop_finalizers, manifest
 
@@ -19,9 +19,9 @@ _ALIASES = {"create": ["cart.example"], "change": ["basket.example"]}
 
 def prepare(lab):
     hub = lab.remote()
-    lab.cluster.install([ServiceExport.crd(), *kubeslice.STAND_INS, *istio.STAND_INS])
+    lab.cluster.install([ServiceExport.crd(), *stand_ins.KUBESLICE, *stand_ins.ISTIO])
     lab.cluster.apply(manifest(NAMESPACE, SYSTEM))
-    hub.install(kubeslice.HUB_STAND_INS)
+    hub.install(stand_ins.KUBESLICE_HUB)
     hub.apply(manifest(NAMESPACE, PROJECT))
     return ["--cluster-name", CLUSTER, "--hub-namespace", PROJECT, "--hub-kubeconfig", str(hub.kubeconfig)]
 

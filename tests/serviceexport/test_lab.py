@@ -4,12 +4,12 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from perdure import dig
-from perdure.apis import istio
 from perdure.apis.builtin import CRD, POD
 from perdure.apis.istio import SERVICE_ENTRY, VIRTUAL_SERVICE
 from perdure.apis.kubeslice import SERVICE_EXPORT, SERVICE_EXPORT_CONFIG, SLICE
 from perdure.lab import ApiError
 from perdure.testing import consistently, eventually
+from perdure_demo import stand_ins
 from tests.faults.scenarios import walk
 from tests.serviceexport import scenario
 from tests.serviceexport.shop import CLUSTER, FINALIZER, PROJECT, SYSTEM
@@ -170,7 +170,7 @@ def test_a_start_without_istio_and_without_the_hub(lab, shops, operator, proxy, 
         eventually(lambda: routed.status().get("lastSync"))
         consistently(lambda: routed.status()["exportStatus"] == "PENDING", 0.5)
     finally:
-        lab.cluster.install(istio.STAND_INS)
+        lab.cluster.install(stand_ins.ISTIO)
     routed.reaches("READY")
     assert (len(routed.entries()), weights(routed, "http")) == (2, [50, 50])
     lab.cluster.delete(routed.route())

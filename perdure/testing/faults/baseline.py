@@ -83,7 +83,7 @@ class Baseline:
         acted = time.monotonic()
 
         def the_undisturbed_run() -> bool:
-            rig.require_operator()
+            rig.operator.require_running()
             if not all([scenario.converged(rig.lab, twin.name, phase) for twin in self._twins]):  # noqa: C419
                 raise AssertionError(f"{phase} has not converged\n{rig.log(self._twins[0])}")
             for twin in self._twins:

@@ -14,16 +14,14 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from perdure.lab import Cluster, Lab, LabError
-from perdure.lab.network import HOST, Ports, answers
+from perdure.lab import Cluster, Lab
 from perdure.testing.calls import Call
 from perdure.testing.faults.scenario import Scenario
 from perdure.testing.faults.workflows import OpenWorkflows
 from perdure.testing.proxy import Proxy
-from perdure.testing.waiting import eventually
+from perdure.testing.site import LabOperator
 
 _SETTING_UP = threading.Lock()  # several rigs may share a lab, which starts one thing at a time
-_START_SECONDS = 120
 
 
 @dataclass(eq=False)
@@ -52,15 +50,11 @@ class Rig:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            ports = Ports()
-            stack.callback(ports.close)
-            self._health = ports.reserve()
             self.workflows = stack.enter_context(OpenWorkflows(self.lab))
             with _SETTING_UP:
                 flags = self._reroute(stack, [str(flag) for flag in self.scenario.prepare(self.lab)])
-                flags.append(f"--health-probe-bind-address={HOST}:{self._health}")
-                self.operator = stack.enter_context(self.lab.operator(self._controller, *flags, env=self._env))
-            self.start()
+            self._operator = stack.enter_context(LabOperator(self.lab, self._controller, flags, self._env))
+            self.operator = self._operator.process
             self._stack = stack.pop_all()
         return self
 
@@ -69,18 +63,7 @@ class Rig:
 
     def start(self) -> None:
         """Starts the operator unless it is running, and waits until it is ready."""
-
-        def operator_is_ready() -> bool:
-            self.require_operator()
-            return answers(self._health, "/readyz")
-
-        self.operator.start()
-        eventually(operator_is_ready, _START_SECONDS)
-
-    def require_operator(self) -> None:
-        if not self.operator.running:
-            ending = self.operator.log(20).rstrip()
-            raise LabError(f"the operator ended with exit code {self.operator.returncode}. Its log ends:\n{ending}")
+        self._operator.start()
 
     def instance(self) -> Instance:
         instance = Instance(f"{self._prefix}{next(self._numbers):04}")

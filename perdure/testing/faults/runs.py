@@ -56,7 +56,7 @@ class Driver:
     def wait(self, runs: Sequence[Run], done: Callable[[], object]) -> None:
         """Lets the scenario play its part in the runs until `done`."""
         while not done():
-            self.rig.require_operator()
+            self.rig.operator.require_running()
             for run in runs:
                 if not done() and self._due(run):
                     self.rig.scenario.converged(self.rig.lab, run.instance.name, run.instance.phase)
@@ -66,7 +66,7 @@ class Driver:
         """Returns when each run is at rest in the state of the undisturbed one, or has a problem."""
         rig, unsettled = self.rig, {run: _Vigil() for run in runs}
         while unsettled:
-            rig.require_operator()
+            rig.operator.require_running()
             for run in filter(self._due, list(unsettled)):
                 instance, now = run.instance, time.monotonic()
                 if busy := rig.workflows.busy(instance.name):

@@ -10,13 +10,13 @@ from typing import Self, TypeVar
 from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.client import WorkflowExecutionDescription
 
-from perdure.demo.site import CLUSTER_ID, Site
 from perdure.durable.messages import Standing
 from perdure.objects.kind import Key, Kind
 from perdure.runtime.temporal.client import (
     connect,
 )
 from perdure.runtime.temporal.workflows import Workflows
+from perdure.testing.site import CLUSTER_ID, Site
 
 T = TypeVar("T")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import signal
 import time
 from collections.abc import Iterable
+from typing import cast
 
 from rich.console import Console
 from rich.table import Table
@@ -17,13 +18,13 @@ from perdure.apis.builtin import DEPLOYMENT, ENDPOINT_SLICE, SERVICE
 from perdure.apis.kubeslice import SERVICE_EXPORT, SERVICE_EXPORT_CONFIG
 from perdure.apis.openshift import API_SCHEME
 from perdure.base.text import printable
-from perdure.demo import examples
-from perdure.demo.cloud import API_SERVER_NAMESPACE, Cloud
-from perdure.demo.observer import NotSeen, Observer, until
-from perdure.demo.site import HUB_NAMESPACE, Site
-from perdure.lab import Process
 from perdure.objects.fields import dig
 from perdure.objects.kind import Json, Key, Kind
+from perdure.testing.site import LabOperator, Site
+from perdure_demo import examples
+from perdure_demo.cloud import API_SERVER_NAMESPACE
+from perdure_demo.observer import NotSeen, Observer, until
+from perdure_demo.setups import HUB_NAMESPACE, APISchemeSetup
 
 CONTROLLERS = ("globalservice", "sesame", "serviceexport", "resourceimport", "apischeme")
 
@@ -32,8 +33,9 @@ _NEW_DNS_NAME, _NEW_ALIAS = "admin-api", "shop.bakery.example"
 
 
 class Story:
-    def __init__(self, site: Site, cloud: Cloud, see: Observer, worker: Process, console: Console) -> None:
-        self._cloud, self._see, self._worker, self._console = cloud, see, worker, console
+    def __init__(self, site: Site, see: Observer, operator: LabOperator, console: Console) -> None:
+        self._cloud = cast(APISchemeSetup, site.setups["apischeme"]).cloud
+        self._see, self._operator, self._worker, self._console = see, operator, operator.process, console
         self._cluster, self._hub = site.lab.cluster, site.lab.remote()
         self._local = examples.read(
             "globalservice/service.yaml",
@@ -130,7 +132,7 @@ class Story:
         self._saw(f"worker {worker.pid} died of {signal.Signals(-(worker.returncode or 0)).name} in the step {step}")
         self._saw(f"as before, {_published(until('the old records', cloud.records))}")
 
-        worker.start()
+        self._operator.start()
         until("the new name alone", lambda: {target for _, target in cloud.records()} == {host})
         self._ready("apischeme", self._scheme)
         _require(self._see.first_run("apischeme", key) == workflow, "the workflow did not outlive the worker")
@@ -166,7 +168,7 @@ class Story:
         _require(self._cluster.delete(SERVICE, _NEW_DNS_NAME, API_SERVER_NAMESPACE), "the Service was not there")
         self._cluster.delete(self._scheme)
         _require(self._cloud.records() == records, "the DNS records changed while no worker ran")
-        self._worker.start()
+        self._operator.start()
         until("the APIScheme to go", lambda: self._cluster.get(self._scheme) is None)
         _require(not self._cloud.records(), "a DNS record has outlived its APIScheme")
         self._saw(f"a new worker, {self._worker.pid}, removed the {len(records)} DNS records all the same")

@@ -10,7 +10,7 @@ import yaml
 from perdure.lab import Cluster, LabError
 from perdure.objects.kind import Json
 
-_PLACES = (Path(__file__).with_name("examples"), Path(__file__).parents[2] / "examples")
+_PLACES = (Path(__file__).with_name("examples"), Path(__file__).parents[1] / "examples")
 
 
 def read(*files: str) -> list[Json]:

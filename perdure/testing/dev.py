@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import shlex
+import sys
 import time
+from pathlib import Path
 from typing import NoReturn
 
-from perdure.demo.site import Site
 from perdure.lab import LabError, Process
+from perdure.testing.site import Site
 
 _TICK = 0.3
 _LONGEST_PAUSE = 10
@@ -19,12 +22,12 @@ def describe(site: Site) -> str:
     places = {"Temporal UI": lab.ui_url, "KUBECONFIG": lab.cluster.kubeconfig, "Temporal": lab.temporal_address}
     if site.remote:
         places["Second cluster"] = site.remote.kubeconfig
-    places["For a shell"] = f". {shlex.quote(str(site.write_env()))}"
+    places["For a shell"] = f". {shlex.quote(str(_write_env(site)))}"
     return "\n".join(f"  {name:<15} {place}" for name, place in places.items())
 
 
 def stay(site: Site, operator: Process, *, follow: bool) -> NoReturn:
-    """Plays the cloud controller, and starts the operator again whenever it ends. `follow` prints its log."""
+    """Tends the site, and starts the operator again whenever it ends. `follow` prints its log."""
     lab, started, pause = site.lab, time.monotonic(), 1
     servers = [each for each in lab.processes.values() if each.running and each is not operator]
     with operator.log_path.open(encoding="utf-8", errors="replace") as log:
@@ -41,7 +44,22 @@ def stay(site: Site, operator: Process, *, follow: bool) -> NoReturn:
                 time.sleep(pause)
                 print(f"The operator is now process {operator.start(wait=False).pid}.", flush=True)
                 started = time.monotonic()
-            if site.cloud and site.cloud.process.running:
+            for setup in site.setups.values():
                 with contextlib.suppress(LabError):  # the API server may be away
-                    site.cloud.tend()
+                    setup.tend()
             time.sleep(_TICK)
+
+
+def _write_env(site: Site) -> Path:
+    """A file for a shell to source, so that kubectl, temporal and perdure use the lab and nothing else."""
+    lab, env = site.lab, site.lab.env | site.env
+    ours = {name: value for name, value in env.items() if os.environ.get(name) != value}
+    ours.pop("PYTHONUNBUFFERED", None)
+    dropped = [name for name in os.environ if name not in env and name.isidentifier()]
+    lines = [f"unset {name}" for name in dropped if name != "PERDURE_LAB_BIN"]
+    lines += [f"export {name}={shlex.quote(value)}" for name, value in ours.items()]
+    folders = f"{Path(lab.bin('kubectl')).parent}:{Path(sys.executable).parent}"
+    lines.append(f'export PATH={shlex.quote(folders)}:"$PATH"')
+    path = lab.dir / "env"
+    path.write_text("".join(f"{line}\n" for line in lines))
+    return path
