@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from perdure.lab.environment import no_cloud
 from perdure.lab.network import Ports
 from tests.support import reserved_address
+from tests.support.rig import Rig
 
 # The same examples each time, however busy the machine is.
 settings.register_profile(
@@ -43,6 +44,21 @@ def closed_address():
 def metrics_address():
     with reserved_address() as address:
         yield address
+
+
+@pytest.fixture
+def rig(lab):
+    """Widgets, with no operator yet."""
+    with Rig(lab) as rig:
+        yield rig
+
+
+@pytest.fixture(scope="module")
+def running(lab):
+    """Widgets, with one operator, for a module's tests to share."""
+    with Rig(lab) as rig:
+        rig.start("--audit-interval", "1s")
+        yield rig
 
 
 def pytest_generate_tests(metafunc):

@@ -4,7 +4,7 @@ import pytest
 
 from perdure.apis.builtin import SERVICE
 from tests.apischeme.openshift import HOME, SERVICES, Scheme
-from tests.confined import confined_operator
+from tests.support.confined import confined_operator
 
 
 @pytest.fixture(scope="module")

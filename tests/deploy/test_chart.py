@@ -10,8 +10,8 @@ from deploy import generate
 from deploy.generate import BUNDLED
 from perdure.cli.options import flag
 from perdure.runtime import loader
-from tests.confined import named, rbac
 from tests.deploy.chart import CHART, HelmError, container, helm, only, rendered
+from tests.support.confined import named, rbac
 
 # The member's namespace is also the release's, so that two roles have to be merged.
 REQUIRED = {"clusterName": "east", "hubNamespace": "shops", "leaderNamespace": "set", "memberNamespace": "ops"}

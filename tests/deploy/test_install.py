@@ -22,7 +22,6 @@ from perdure.runtime.temporal.client import (
 from perdure.runtime.temporal.settings import TemporalSettings
 from perdure.testing import eventually
 from tests.apischeme import openshift
-from tests.confined import Account, account
 from tests.deploy import kubelet
 from tests.deploy.chart import CHART, helm
 from tests.deploy.tls_front import TlsFront
@@ -32,6 +31,7 @@ from tests.resourceimport.objects import CLUSTER, LEADER_NAMESPACE, MEMBER_NAMES
 from tests.serviceexport import scenario as serviceexport
 from tests.serviceexport.shop import PROJECT
 from tests.sesame import scenario as sesame
+from tests.support.confined import Account, account
 
 API_KEY = "a-key-that-only-the-secret-holds"
 

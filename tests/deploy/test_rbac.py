@@ -1,12 +1,12 @@
-"""`perdure rbac`. Each controller's own tests show that its roles suffice: see tests/confined.py."""
+"""`perdure rbac`. Each controller's own tests show that its roles suffice: see tests/support/confined.py."""
 
 import pytest
 import yaml
 
 from perdure.apis.builtin import NAMESPACE
 from perdure.testing import eventually
-from tests.confined import account, confined_operator, rbac
 from tests.support import ROOT, exit_code
+from tests.support.confined import account, confined_operator, rbac
 
 VAULT, PAIRED = (f"--controllers=tests.deploy.vault:{name}" for name in ("vault", "paired"))
 

@@ -9,7 +9,7 @@ from perdure.engine.attempts import Pulse
 from perdure.engine.binding import Binding
 from perdure.kube.clusters import Clusters
 from tests.engine.local import run_local
-from tests.engine.widgets import Widget, WidgetSettings, first
+from tests.support.widgets import Widget, WidgetSettings, first
 
 
 @asynccontextmanager

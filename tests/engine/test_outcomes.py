@@ -7,7 +7,7 @@ from perdure.apis.builtin import CONFIG_MAP, SECRET
 from perdure.engine.repeats import Fights
 from perdure.engine.step import judge
 from perdure.sdk.access import Write
-from tests.engine.marker import MARKER
+from tests.support.marker import MARKER
 
 
 def test_a_denied_clean_up_is_retried_though_a_denied_write_is_not():

@@ -8,8 +8,8 @@ from perdure.durable.messages import Task
 from perdure.engine import activity
 from perdure.engine.attempts import Pulse
 from perdure.kube.client import _transport_errors
-from tests.cache import bound
 from tests.engine.local import run_local
+from tests.support.cache import bound
 
 
 @step

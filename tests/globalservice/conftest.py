@@ -1,7 +1,7 @@
 import pytest
 
-from tests.confined import confined_operator
 from tests.globalservice import scenario
+from tests.support.confined import confined_operator
 
 
 @pytest.fixture(scope="module")

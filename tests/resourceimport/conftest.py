@@ -3,10 +3,10 @@ import pytest
 from perdure.apis.antrea import RESOURCE_IMPORT
 from perdure.testing import eventually
 from perdure.testing.proxy import Proxy
-from tests.confined import confined_operator
 from tests.resourceimport import scenario
 from tests.resourceimport.looks import imported
 from tests.resourceimport.objects import LEADER_NAMESPACE
+from tests.support.confined import confined_operator
 
 
 @pytest.fixture(scope="package")

@@ -5,8 +5,8 @@ import asyncio
 import worker
 from activities.serviceexport.settings import ExportSettings
 from perdure import Key
-from tests.cache import bound
 from tests.serviceexport.shop import CLUSTER, PROJECT
+from tests.support.cache import bound
 
 
 def on_a_cache(work):

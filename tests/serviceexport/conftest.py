@@ -5,9 +5,9 @@ import pytest
 from perdure.apis.kubeslice import SERVICE_EXPORT
 from perdure.testing import eventually
 from perdure.testing.proxy import Proxy
-from tests.confined import confined_operator
 from tests.serviceexport import scenario
 from tests.serviceexport.shop import Shop
+from tests.support.confined import confined_operator
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.confined import confined_operator
 from tests.sesame import scenario
+from tests.support.confined import confined_operator
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,8 @@ from temporalio.api.sdk.v1 import WorkflowMetadata
 from perdure.durable import names
 from perdure.lab.network import Ports
 from perdure.testing import eventually
-from tests.engine.rig import Rig
 from tests.support import metrics_at
+from tests.support.rig import Rig
 from tests.telemetry import monitoring, receivers
 
 

@@ -1,0 +1,108 @@
+"""`make trial`, which takes minutes: a newcomer follows the tutorial with only the wheel; the examples meet faults."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from examples.database.database import Database
+from perdure import annotations_of
+from perdure.apis.builtin import CONFIG_MAP, SECRET
+from perdure.testing import eventually
+from tests.docs import tutorial
+from tests.examples import postgres
+from tests.examples.shipped import DATABASE, WEBSITE, example, held
+from tests.sdk.gadgets import GROUP
+from tests.sdk.things import Thing
+from tests.support import ROOT
+
+pytestmark = pytest.mark.timeout(1800)
+
+
+def test_a_newcomer_follows_the_tutorial(tmp_path):
+    ours = str(ROOT / ".venv/bin")
+    env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
+    env["PATH"] = os.pathsep.join([str(tmp_path / "venv/bin"), *(each for each in os.get_exec_path() if each != ours)])
+
+    def run(folder, script):
+        """Returns the folder in which the commands ended."""
+        subprocess.run(["sh", "-exc", f'{script}\npwd > "$0"', tmp_path / "cwd"], cwd=folder, env=env, check=True)
+        return Path((tmp_path / "cwd").read_text().strip())
+
+    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path / "dist", ROOT], check=True)
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    (wheel,) = (tmp_path / "dist").glob("*.whl")
+    (folder := tmp_path / "empty").mkdir()
+    run(folder, f"pip install --quiet {shlex.quote(f'{wheel}[lab]')}")
+    for path, text in tutorial.blocks():
+        if path:
+            (folder / path).write_text(text)
+        else:
+            folder = run(folder, text)
+        if (folder / "pyproject.toml").exists():
+            tutorial.add_namesakes(folder)
+    assert folder.name == "site"
+
+
+def test_the_commands_work_with_an_outsiders_controller(kit, tmp_path):
+    with postgres.running(kit.lab) as server:
+
+        def perdure(command, *words):
+            line = [sys.executable, "-m", "perdure", command, "--controllers", DATABASE, *words]
+            settings = {"PERDURE_POSTGRES_HOST": "127.0.0.1", "PERDURE_POSTGRES_PORT": str(server.port)}
+            env = {**kit.lab.env, **server.env, **settings}
+            done = subprocess.run(line, cwd=ROOT, env=env, capture_output=True, text=True)
+            print(done.stdout, done.stderr)
+            return done.returncode, done.stdout
+
+        assert perdure("crds", "--install")[0] == 0
+        it = Thing(kit, Database).set()
+        (file := tmp_path / "database.json").write_text(json.dumps({**it.manifest, "spec": {}}))
+        code, shown = perdure("diff", "-f", file)
+        assert code == 1 and "Secret" in shown and f'provision for "{it.namespace}.it"' in shown
+        assert (it.child(SECRET), held(server, it.namespace), annotations_of(it.get())) == (None, [], {})
+
+        kit.run(DATABASE, *server.flags, env=server.env)
+        it.ready()
+        assert perdure("diff", "-f", file)[0] == 0
+        code, shown = perdure("explain", "database/it", "-n", it.namespace)
+        assert code == 0 and "Ready" in shown and "Secret" in shown
+        it.delete()
+
+
+def test_a_cluster_scoped_owner_has_children_here_and_in_another_cluster(kit, cluster):
+    hub = kit.lab.remote()
+    kit.run("tests.sdk.gadgets:fleet", "--hub", hub.kubeconfig)
+    here, there = cluster.namespace(), hub.namespace()
+    spec = {"first": [{"metadata": {"namespace": here}}], "last": [{"metadata": {"namespace": there}}]}
+    fleet = cluster.apply({"apiVersion": f"{GROUP}/v1", "kind": "Fleet", "metadata": {"name": here}, "spec": spec})
+    kit.ready(fleet)
+    assert hub.delete(CONFIG_MAP, here, there) and cluster.delete(CONFIG_MAP, here, here)
+    eventually(lambda: hub.get(CONFIG_MAP, here, there) and cluster.get(CONFIG_MAP, here, here))
+    cluster.delete(fleet)
+    eventually(lambda: cluster.get(fleet) is None)
+    assert hub.get(CONFIG_MAP, here, there) is None
+    eventually(lambda: cluster.get(CONFIG_MAP, here, here) is None)
+
+
+def test_the_website_survives_every_fault(kit):
+    change = {"spec": {"html": "<h1>Bye</h1>", "replicas": 2, "public": False}}
+    print(kit.check_faults(WEBSITE, example("website/hello.yaml"), change=change))
+
+
+def test_the_database_survives_every_fault(kit):
+    with postgres.running(kit.lab) as server:
+        report = kit.check_faults(
+            DATABASE,
+            example("database/orders.yaml"),
+            change={"spec": {"connectionLimit": 3}},
+            outside=lambda namespace: held(server, namespace),
+            flags=server.flags,
+            env=server.env,
+        )
+        print(report)
+        assert server.query("SELECT rolname FROM pg_roles WHERE rolname LIKE '%.orders'") == []

@@ -1,0 +1,154 @@
+"""Which objects are woken, on a cache that is filled by hand."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+import pytest
+
+from perdure import Key
+from perdure.apis.builtin import CONFIG_MAP, SERVICE
+from perdure.durable.messages import PassRecord, Standing, Wake
+from perdure.runtime.wakes.audit import Audit
+from perdure.runtime.wakes.dispatcher import Dispatcher
+from perdure.runtime.wakes.queue import Entry, Queue
+from perdure.runtime.wakes.router import Router
+from tests.support.cache import bound
+from tests.support.marker import MARKER
+
+READY = ("Ready", "", "", False)
+
+
+def put(binding, kind, name, version=1, **fields):
+    obj = {"metadata": {"namespace": "a", "name": name, "uid": name, "resourceVersion": str(version)}, **fields}
+    binding.informers[kind].store.put(Key.of(obj), obj)
+
+
+@asynccontextmanager
+async def dispatching():
+    """Gives the binding, the dispatcher, the router, and a function that returns whom they have woken."""
+    woken = []
+
+    async def send(key, _):
+        woken.append(key)
+        return True
+
+    async def drained():
+        while len(dispatcher.queue):
+            await asyncio.sleep(0)
+        return woken
+
+    async with bound(MARKER) as binding:
+        dispatcher = Dispatcher(binding, send)
+        task = asyncio.create_task(dispatcher.run())
+        with Router(binding, dispatcher.queue) as router:
+            yield binding, dispatcher, router, drained
+        task.cancel()
+
+
+def test_one_unsettled_object_among_many_is_the_only_one_woken():
+    async def run():
+        async with dispatching() as (binding, dispatcher, router, drained):
+            put(binding, CONFIG_MAP, "unsettled")
+            for number in range(200):
+                put(binding, CONFIG_MAP, f"settled-{number}", data={"marked": "yes"})
+            dispatcher.roster.replace({Key.of(each): READY for each in binding.all(CONFIG_MAP)}, 0)
+            router.everything("a start")
+            return await drained()
+
+    assert asyncio.run(run()) == [Key("a", "unsettled")]
+
+
+def end_pass(dispatcher, key, phase, *, last=False):
+    dispatcher.passed(Standing(key=key, phase=phase), PassRecord(began=0, phase=phase), {}, 0, last)
+
+
+async def taken_up():
+    """A rehearsal against a filled cache waits for nothing, so the senders need only a few turns of the loop."""
+    for _ in range(20):
+        await asyncio.sleep(0)
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """No hold runs out by itself, however slow the machine is."""
+    monkeypatch.setattr("perdure.runtime.wakes.dispatcher._HOLD", 600)
+
+
+@pytest.mark.parametrize(("phase", "last"), [("Ready", True), ("Gone", False)])
+def test_a_held_wake_is_not_sent_into_the_end_of_a_run(patient, phase, last):
+    async def run():
+        async with dispatching() as (binding, dispatcher, _, drained):
+            put(binding, CONFIG_MAP, "unsettled")
+            dispatcher.busy(key)
+            dispatcher.queue.put(key, Entry(Wake(), echo=True))
+            await taken_up()
+            ended = time.monotonic()
+            end_pass(dispatcher, key, phase, last=last)
+            return await drained(), time.monotonic() - ended
+
+    key = Key("a", "unsettled")
+    woken, waited = asyncio.run(run())
+    assert woken == [key]
+    assert waited >= 0.1
+
+
+@pytest.mark.parametrize(("phase", "wakes"), [("Gone", 0), ("Deleting", 1)])
+def test_a_vanished_object_is_woken_only_if_the_pass_at_work_leaves_its_run_open(patient, phase, wakes):
+    async def run():
+        async with dispatching() as (_, dispatcher, router, drained):
+            dispatcher.roster.note(key, READY)
+            dispatcher.busy(key)
+            router.changed(CONFIG_MAP, {"metadata": {"namespace": key.namespace, "name": key.name}}, None)
+            await taken_up()
+            assert len(dispatcher.queue) == 1
+            end_pass(dispatcher, key, phase)
+            return await drained()
+
+    key = Key("a", "vanished")
+    assert asyncio.run(run()) == [key] * wakes
+
+
+def test_a_new_spec_does_not_wait_for_the_pass_at_work(patient):
+    async def run():
+        async with dispatching() as (binding, dispatcher, _, drained):
+            put(binding, CONFIG_MAP, "edited")
+            dispatcher.busy(key)
+            dispatcher.queue.put(key, Entry(Wake(urgent=True)))
+            return await asyncio.wait_for(drained(), 30)
+
+    key = Key("a", "edited")
+    assert asyncio.run(run()) == [key]
+
+
+def test_the_audit_starts_a_sweep_that_temporal_has_lost():
+    class NothingOpen:
+        async def open(self):
+            for run in ():
+                yield run
+
+    async def run():
+        async with dispatching() as (binding, dispatcher, router, drained):
+            put(binding, SERVICE, "orphan")
+            audit = asyncio.create_task(Audit(binding, NothingOpen(), dispatcher.roster, 60).run(router))
+            await asyncio.wait_for(dispatcher.roster.listed.wait(), 30)
+            audit.cancel()
+            return await drained()
+
+    assert asyncio.run(run()) == [Key("a", "orphan", "Service")]
+
+
+def test_the_queue_coalesces_puts_live_changes_first_and_keeps_what_comes_meanwhile():
+    async def run():
+        queue, (old, new) = Queue(), (Key("", "old"), Key("", "new"))
+        queue.put(old, Entry(Wake(causes=["start"]), live=False))
+        for cause in "ab":
+            queue.put(new, Entry(Wake(causes=[cause])))
+        taken = [await queue.take()]
+        queue.put(new, Entry(Wake(causes=["c"])))
+        taken.append(await queue.take())
+        queue.put_back(*taken[0], 0.01)
+        taken.append(await queue.take())
+        return [(key.name, entry.wake.causes) for key, entry in taken]
+
+    assert asyncio.run(run()) == [("new", ["a", "b"]), ("old", ["start"]), ("new", ["a", "b", "c"])]

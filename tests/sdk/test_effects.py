@@ -1,0 +1,71 @@
+"""Effects on an outside system, and their undoing."""
+
+import pytest
+
+from perdure import annotations_of
+from perdure.testing import eventually
+from tests.sdk.gadgets import Order
+from tests.sdk.things import Thing
+
+pytestmark = pytest.mark.usefixtures("operator")
+
+
+def test_an_effect_is_redone_for_new_inputs_and_undone_for_a_new_record(kit):
+    it = Thing(kit, Order).set()
+    assert it.ready()["status"]["receipt"] == "1 x book"
+    for spec in ({"remark": "no input of place"}, {"size": 2}, {"size": 2, "item": "pen"}, {}):
+        it.set(**spec).ready()
+    it.delete()
+    calls = [each for each in it.outside.journal() if each[0] in ("place", "cancel")]
+    assert [each[:-1] for each in calls] == [
+        ("place", "book", 1),
+        ("place", "book", 2),
+        ("cancel", "book"),
+        ("place", "pen", 2),
+        ("cancel", "pen"),
+        ("place", "book", 1),
+        ("cancel", "book"),
+    ]
+    assert len({each[-1] for each in calls}) == len(calls)
+    assert len(it.outside.journal("announce")) == 5  # its inputs are the whole spec
+    assert [each[0] for each in it.outside.journal()[-2:]] == ["retract", "cancel"]
+
+
+def test_a_failing_effect_is_on_record_keeps_its_key_and_is_undone(kit):
+    it = Thing(kit, Order)
+    it.outside.put("fail-place")
+    it.set().says("Reconciling", "place: OSError: the shop is closed")
+    eventually(lambda: len(it.outside.journal("place")) > 1)
+    entry = it.entry("order.place")
+    assert (entry["record"], entry["state"]) == ("book", "begun")
+    assert set(it.outside.journal("place")) == {("place", "book", 1, entry["key"])}
+    it.delete()
+    assert it.outside.journal()[-1][:2] == ("cancel", "book")
+    assert not it.outside.journal("retract")
+
+
+def test_a_record_that_is_wanted_again_after_half_an_undo_is_redone(kit):
+    it = Thing(kit, Order).set()
+    it.ready()
+    it.outside.put("fail-cancel")
+    it.set(item="pen").says("Reconciling", "the reply was lost")
+    it.set().says("Reconciling", "the reply was lost")
+    it.outside.take("fail-cancel")
+    it.ready()
+    assert [each[1] for each in it.outside.journal("place")] == ["book", "book"]
+
+
+def test_a_copy_does_not_undo_the_original_and_a_broken_record_is_not_dropped(kit):
+    it = Thing(kit, Order).set()
+    annotations = annotations_of(it.ready())
+    copy = Thing(kit, Order, "copy", it.namespace)
+    copy.manifest["metadata"]["annotations"] = annotations
+    copy.set(item="pen").ready()
+    assert [each[0] for each in copy.outside.journal()] == ["place", "announce"]
+
+    it.annotate({"perdure.io/order.place": "{"})
+    kit.cluster.delete(it.manifest)
+    it.says("Stalled", "the annotation perdure.io/order.place cannot be read")
+    it.annotate({"perdure.io/order.place": annotations["perdure.io/order.place"]})
+    eventually(lambda: it.get() is None)
+    assert len(it.outside.journal("cancel")) == 1
