@@ -6,12 +6,15 @@ These names, with `perdure.apis.builtin` for kinds and `perdure.testing` for tes
 from perdure.base.errors import Failed, Refused, Waiting
 from perdure.base.redaction import conceal
 from perdure.base.report import Problem, Report
+from perdure.objects.columns import Column
 from perdure.objects.errors import ApiError
 from perdure.objects.fields import annotations_of, dig, finalizers_of, labels_of, suspended, terminating, timestamp
 from perdure.objects.index import Index
 from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.meta import Condition, Status
+from perdure.objects.model import Model
 from perdure.objects.patches import Exactly
-from perdure.objects.resource import Column, Condition, Model, Resource, Status
+from perdure.objects.resource import Resource
 from perdure.sdk.children import children
 from perdure.sdk.conditions import report_conditions, with_condition
 from perdure.sdk.context import Context, parse

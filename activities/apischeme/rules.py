@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from perdure import Exactly, Json, annotations_of, dig, labels_of
+from perdure.objects.names import is_label
 
 FINALIZER = "dns.cloudingress.managed.openshift.io"
 SERVICE_NAMESPACE = "openshift-kube-apiserver"
@@ -33,7 +33,7 @@ def dns_name_of(scheme: Json) -> str | None:
 
 def is_dns_name(name: object) -> bool:
     # 40 characters are what the `app` label leaves of a label value.
-    return isinstance(name, str) and re.fullmatch(r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?", name) is not None
+    return is_label(name, 40, letter_first=True)
 
 
 def faults(scheme_name: str, dns_name: str) -> Iterator[str]:

@@ -8,7 +8,7 @@ from pydantic import field_validator
 
 from perdure import CommaList, Context, Duration, Settings
 from perdure.apis.openshift import APIScheme
-from perdure.objects.names import is_namespace_name
+from perdure.objects.names import is_label
 
 
 class APISchemeSettings(Settings):
@@ -21,7 +21,7 @@ class APISchemeSettings(Settings):
     @classmethod
     def _are_namespaces(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         for name in names:
-            if not is_namespace_name(name):
+            if not is_label(name):
                 raise ValueError(f"{name!r} is not the name of a namespace")
         return names
 

@@ -10,14 +10,15 @@ from pydantic import AfterValidator
 
 from perdure import CommaList, Context, Settings
 from perdure.apis.kubeslice import ServiceExport
-from perdure.objects.names import NamespaceName
-
-_WORD = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+from perdure.objects.names import (
+    WORD,
+    NamespaceName,
+)
 
 
 def _worker_name(name: str) -> str:
     """It goes into label values and the names of objects, so a bad one would fail every export."""
-    if len(name) > 63 or not re.fullmatch(rf"{_WORD}(\.{_WORD})*", name):
+    if len(name) > 63 or not re.fullmatch(rf"{WORD}(\.{WORD})*", name):
         raise ValueError(f"{name!r} cannot name a KubeSlice worker: use up to 63 of a-z, 0-9 and inner '-' or '.'")
     return name
 

@@ -12,7 +12,7 @@ import orjson
 from activities.sesame.ownership import owner_labels, target_of
 from perdure import Json, Key, Refused, parse
 from perdure.apis.sesame import ContainerPort, EnvoyPublishing, NodePort, ProviderParameters, SesameSpec
-from perdure.objects.names import is_namespace_name
+from perdure.objects.names import is_label
 
 # Every step of every rehearsal needs the parsed spec and its manifests, so those of recent specs are kept.
 REMEMBERED = 256
@@ -58,7 +58,7 @@ def _faults(wanted: Installation) -> Iterator[str]:
     envoy = wanted.envoy
     if len(wanted.owner.name) > 63:
         yield "The name is longer than 63 characters, so it does not fit the owner label."
-    if not is_namespace_name(wanted.target):
+    if not is_label(wanted.target):
         yield f"namespace.name {wanted.target[:80]!r} is not a namespace name: use up to 63 of a-z, 0-9 and inner '-'."
     yield from _port_faults("containerPorts", envoy.container_ports)
     if envoy.type == "NodePortService" and envoy.node_ports:

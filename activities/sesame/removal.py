@@ -8,7 +8,7 @@ from itertools import product
 from activities.sesame.ownership import BY_OWNER, FINALIZER, name_in, owner_of, target_for, target_of
 from activities.sesame.settings import SesameContext
 from perdure import Json, Kind, finalizers_of
-from perdure.objects.names import is_namespace_name
+from perdure.objects.names import is_label
 
 
 async def occupied(ctx: SesameContext) -> list[str]:
@@ -18,7 +18,7 @@ async def occupied(ctx: SesameContext) -> list[str]:
 
 
 async def targeted(ctx: SesameContext) -> list[str]:
-    return sorted({*await occupied(ctx), *filter(is_namespace_name, [target_of(ctx.raw)])})
+    return sorted({*await occupied(ctx), *filter(is_label, [target_of(ctx.raw)])})
 
 
 async def delete_owned(ctx: SesameContext, names: Sequence[tuple[Kind, str]], targets: Sequence[str]) -> None:

@@ -7,7 +7,7 @@ from activities.sesame.ownership import owner_of, target_of
 from activities.sesame.settings import SesameContext
 from perdure import Json, Refused, Report, dig, with_condition
 from perdure.apis.builtin import DAEMON_SET, DEPLOYMENT
-from perdure.objects.names import is_namespace_name
+from perdure.objects.names import is_label
 
 _NO_ENVOY = "Envoy daemonset does not have minimum availability."
 _LONGEST_MESSAGE = 32768  # the CRD's limit
@@ -24,7 +24,7 @@ async def write_status(ctx: SesameContext, report: Report) -> None:
 
 async def _status(ctx: SesameContext) -> Json:
     target, deployment, daemon_set = target_of(ctx.raw), None, None
-    if is_namespace_name(target):
+    if is_label(target):
         deployment, daemon_set = await ctx.get(DEPLOYMENT, "sesame", target), await ctx.get(DAEMON_SET, "envoy", target)
     try:
         await admitted(ctx)

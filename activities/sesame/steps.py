@@ -16,7 +16,7 @@ from activities.sesame.upkeep import keep, replace
 from perdure import Json, Key, Refused, Waiting, dig, step, terminating
 from perdure.apis.builtin import NAMESPACE
 from perdure.apis.sesame import SESAME
-from perdure.objects.names import is_namespace_name
+from perdure.objects.names import is_label
 
 _EVERYTHING = RUNNING + SUPPORTING + LEGACY
 _NEVER_DELETED = ("default", "kube-system", "sesame-operator")
@@ -86,7 +86,7 @@ async def delete_namespace(ctx: SesameContext) -> None:
     target = target_of(ctx.raw)
     if dig(ctx.raw, "spec", "namespace", "removeOnDeletion") is not True or target in _NEVER_DELETED:
         return
-    namespace = await owned(ctx, NAMESPACE, target, target) if is_namespace_name(target) else None
+    namespace = await owned(ctx, NAMESPACE, target, target) if is_label(target) else None
     if not namespace or terminating(namespace) or _wanted_by_another(ctx, await ctx.find(BY_TARGET, target)):
         return
     # This takes everything in the namespace with it, so the cache's word that nobody else wants it is not enough.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import orjson
 
-from perdure.engine.differences import LAST_APPLIED
 from perdure.engine.overlay import Overlay
 from perdure.kube.client import APPLY, MERGE, Client, path
 from perdure.objects.fields import BOOKKEEPING, annotations_of
 from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.names import LAST_APPLIED
 from perdure.objects.patches import patched
 
 

@@ -11,8 +11,9 @@ from temporalio.api.workflow.v1 import PendingActivityInfo
 from perdure.admin.explain import Facts, event_time
 from perdure.admin.status import NO_WORKFLOW
 from perdure.durable.messages import PassRecord
-from perdure.objects.fields import SUSPEND, dig, finalizers_of, terminating
+from perdure.objects.fields import dig, finalizers_of, terminating
 from perdure.objects.kind import Json
+from perdure.objects.names import SUSPEND
 
 _NO_WORKER = "No worker of {} is alive, so nothing moves on: start `perdure run`, or see why its pods are down."
 _REMEDIES = {

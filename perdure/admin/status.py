@@ -14,8 +14,8 @@ from perdure.base.errors import Unconfigured
 from perdure.durable import names
 from perdure.durable.messages import Standing
 from perdure.engine.binding import Binding
-from perdure.objects.fields import SUSPEND
 from perdure.objects.kind import LOCAL, Json, Key
+from perdure.objects.names import SUSPEND
 from perdure.runtime.temporal.listing import ANY_QUEUE, list_open
 from perdure.sdk.controller import Controller
 from perdure.sdk.settings import Settings

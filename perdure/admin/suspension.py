@@ -8,8 +8,9 @@ from perdure.admin import targets
 from perdure.admin.fleet import Fleet, blind_spots, list_once
 from perdure.admin.targets import Target
 from perdure.base.errors import UsageError
-from perdure.objects.fields import SUSPEND, annotations_of, suspended
+from perdure.objects.fields import annotations_of, suspended
 from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.names import SUSPEND
 
 
 async def set_suspended(fleet: Fleet, candidates: Sequence[Target], suspend: bool) -> AsyncIterator[tuple[str, bool]]:

@@ -7,9 +7,10 @@ from typing import Annotated
 from pydantic import Field
 
 from perdure.apis import antrea_payloads as payloads
+from perdure.objects.columns import Column
 from perdure.objects.kind import Json, Kind
-from perdure.objects.model import Timestamp
-from perdure.objects.resource import Column, Model, Resource
+from perdure.objects.model import Model, Timestamp
+from perdure.objects.resource import Resource
 from perdure.objects.schema import NO_DEFAULT, ShapedLike
 
 SERVICE_IMPORT = Kind("multicluster.x-k8s.io/v1alpha1", "ServiceImport", "serviceimports")

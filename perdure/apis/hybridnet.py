@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Annotated
 
+from perdure.objects.columns import Column
 from perdure.objects.meta import ObjectReference
-from perdure.objects.model import ATOMIC_LIST, UNIQUE, Int32, Timestamp
-from perdure.objects.resource import Column, Model, Resource
+from perdure.objects.model import ATOMIC_LIST, UNIQUE, Int32, Model, Timestamp
+from perdure.objects.resource import Resource
 
 
 class RemoteService(Model):

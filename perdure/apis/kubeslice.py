@@ -5,9 +5,10 @@ from __future__ import annotations
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
+from perdure.objects.columns import Column
 from perdure.objects.kind import Kind
-from perdure.objects.model import Int32, Int64
-from perdure.objects.resource import Column, Model, Resource
+from perdure.objects.model import Int32, Int64, Model
+from perdure.objects.resource import Resource
 
 SLICE = Kind("networking.kubeslice.io/v1beta1", "Slice", "slices")
 SERVICE_EXPORT_CONFIG = Kind("controller.kubeslice.io/v1alpha1", "ServiceExportConfig", "serviceexportconfigs")

@@ -7,8 +7,8 @@ from typing import Annotated
 from pydantic import Field
 
 from perdure.objects.kind import Kind
-from perdure.objects.model import Timestamp
-from perdure.objects.resource import Model, Resource
+from perdure.objects.model import Model, Timestamp
+from perdure.objects.resource import Resource
 
 INFRASTRUCTURE = Kind("config.openshift.io/v1", "Infrastructure", "infrastructures", namespaced=False)
 DNS = Kind("config.openshift.io/v1", "DNS", "dnses", namespaced=False)

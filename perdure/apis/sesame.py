@@ -6,9 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from perdure.objects.columns import Column
 from perdure.objects.meta import Conditions
-from perdure.objects.model import Int32, Int64
-from perdure.objects.resource import Column, Model, Resource
+from perdure.objects.model import Int32, Int64, Model
+from perdure.objects.resource import Resource
 from perdure.objects.schema import NO_DEFAULT
 
 DEFAULT_NAMESPACE = "projectsesame"

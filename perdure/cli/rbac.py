@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -15,12 +14,11 @@ from perdure.base.errors import Unconfigured, UsageError
 from perdure.cli.common import Format, emit, note
 from perdure.cli.options import Given, command, flag, variable
 from perdure.objects.kind import LOCAL, Key
-from perdure.objects.names import is_namespace_name
+from perdure.objects.names import is_label, is_subdomain
 from perdure.sdk.controller import Controller
 from perdure.sdk.settings import Settings
 
 _DEFAULT = "perdure"
-_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 
 
 class RbacSettings(Settings):
@@ -93,8 +91,8 @@ def _partial(given: Given, controller: Controller) -> Settings:
 
 
 def _check(name: str, namespaces: Sequence[str]) -> None:
-    if len(name) > 253 or not re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", name):
+    if not is_subdomain(name):
         raise UsageError(f"--name: {name!r} cannot name a ServiceAccount: use lower-case letters, digits and hyphens")
     for namespace in namespaces:
-        if not is_namespace_name(namespace):
+        if not is_label(namespace):
             raise UsageError(f"{namespace!r} cannot name a namespace: use lower-case letters, digits and hyphens")

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from perdure.base.text import clip, markdown, printable
 from perdure.durable.messages import Standing, State
 from perdure.objects.kind import Key
+from perdure.objects.names import SUSPEND
 
 _LONGEST_SUMMARY = 180
 _LONGEST_LABEL = 64
@@ -19,7 +20,7 @@ _OUTLOOKS = {
     "Ready": "Nothing is left to do.",
     "Retrying": "Temporal retries the step: see Pending Activities. A change to the object tries it at once.",
     "Stalled": "It is not tried again until the object, or something that it depends on, changes.",
-    "Suspended": "Nothing is done until the annotation `perdure.io/suspend` is removed.",
+    "Suspended": f"Nothing is done until the annotation `{SUSPEND}` is removed.",
 }
 
 

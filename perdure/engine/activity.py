@@ -21,8 +21,8 @@ from perdure.engine.binding import Binding
 from perdure.engine.plan import Outlook, make_plan
 from perdure.engine.rehearsal import Check, Rehearsal
 from perdure.engine.step import RESTARTS, Ending, call_step, expected, judge, look, reporter, sooner
-from perdure.objects.fields import SUSPEND
 from perdure.objects.kind import Key
+from perdure.objects.names import SUSPEND
 from perdure.sdk.steps import StepFunction
 from perdure.telemetry import logs, metrics, traces
 

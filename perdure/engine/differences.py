@@ -13,9 +13,9 @@ from perdure.base.redaction import MASK, redact
 from perdure.engine.preview import Author, Findings, ObjectChange, OutsideChange
 from perdure.objects.fields import BOOKKEEPING, dig
 from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.objects.names import LAST_APPLIED
 from perdure.objects.patches import difference, fields, patched
 
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 UNKNOWN = "(chosen by the server)"
 
 

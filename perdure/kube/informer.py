@@ -17,6 +17,7 @@ from perdure.kube.store import Store
 from perdure.objects.errors import ApiError, KindMissing
 from perdure.objects.fields import annotations_of, has_labels, selector, terminating, version_of
 from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.names import PREFIX
 from perdure.objects.secrets import blame
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,6 @@ _IDENTITY = (
     "deletionTimestamp",
     "finalizers",
 )
-_OUR_PREFIX = "perdure.io/"
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Selection:
             log.warning("cannot trim %s %s: %s", self.kind.name, Key.of(obj), blame(self.kind, error))
             return obj
         kept = {**trimmed.get("metadata", {}), **{name: meta[name] for name in _IDENTITY if name in meta}}
-        if ours := {key: value for key, value in annotations_of(obj).items() if key.startswith(_OUR_PREFIX)}:
+        if ours := {key: value for key, value in annotations_of(obj).items() if key.startswith(PREFIX)}:
             kept["annotations"] = {**kept.get("annotations", {}), **ours}
         return {**trimmed, "metadata": kept}
 

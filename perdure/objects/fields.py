@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from perdure.objects.kind import Json
+from perdure.objects.names import SUSPEND
 
-SUSPEND = "perdure.io/suspend"
 TIME_PATTERN = r"\d{4}-\d\d-\d\dT[\d:.]+Z"
 BOOKKEEPING = dict.fromkeys(("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"))
 """As a patch of the metadata, it removes what the server keeps for itself."""

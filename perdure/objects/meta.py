@@ -9,10 +9,10 @@ from pydantic import Field, model_validator
 
 from perdure.objects.kind import Json
 from perdure.objects.model import Int64, Model, keyed_by
+from perdure.objects.names import SUBDOMAIN
 from perdure.objects.schema import NO_DEFAULT
 
-_SUBDOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
-_QUALIFIED_NAME = rf"^({_SUBDOMAIN}/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$"
+_QUALIFIED_NAME = rf"^({SUBDOMAIN}/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$"
 
 
 class ObjectMeta(Model):

@@ -1,4 +1,4 @@
-"""The name of a namespace, in a spec or in a setting."""
+"""The patterns of Kubernetes' names, and the keys that Perdure puts on objects. The keys must never change."""
 
 from __future__ import annotations
 
@@ -7,13 +7,33 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+WORD = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+SUBDOMAIN = rf"{WORD}(\.{WORD})*"
 
-def is_namespace_name(name: str) -> bool:
-    return bool(re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name))
+PREFIX = "perdure.io/"
+SUSPEND = f"{PREFIX}suspend"
+RECONCILE = f"{PREFIX}reconcile"
+OWNER = f"{PREFIX}owner"
+"""The label by which an owner finds its children."""
+CHILD = f"{PREFIX}child"
+"""The annotation that says whose child an object is, and which of its fields are ours."""
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def is_label(name: object, longest: int = 63, *, letter_first: bool = False) -> bool:
+    """Whether it is a DNS label, as the name of a namespace is. That of a Service must begin with a letter."""
+    fits = isinstance(name, str) and len(name) <= longest and re.fullmatch(WORD, name)
+    return bool(fits and (fits[0][0].isalpha() or not letter_first))
+
+
+def is_subdomain(name: object) -> bool:
+    """Whether it can name most kinds of object."""
+    return isinstance(name, str) and len(name) <= 253 and bool(re.fullmatch(SUBDOMAIN, name))
 
 
 def _checked(name: str) -> str:
-    if not is_namespace_name(name):
+    if not is_label(name):
         raise ValueError(f"{name!r} is not the name of a namespace: use up to 63 of a-z, 0-9 and inner '-'")
     return name
 

@@ -12,14 +12,10 @@ from pydantic import Field, model_validator
 from perdure.objects.columns import STANDARD_COLUMNS, Column, printer_column
 from perdure.objects.crd import definition
 from perdure.objects.kind import Json, Kind
-from perdure.objects.meta import Condition, ObjectMeta, Status
+from perdure.objects.meta import ObjectMeta, Status
 from perdure.objects.model import Model
+from perdure.objects.names import is_label, is_subdomain
 from perdure.objects.schema import structural_schema
-
-__all__ = ["Column", "Condition", "Model", "ObjectMeta", "Resource", "Status"]
-
-_LABEL = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
-_DOMAIN = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+"
 
 
 class _OpenStatus(Status, extra="allow"):
@@ -63,21 +59,30 @@ class Resource(Model):
     ) -> None:
         super().__init_subclass__()
 
-        def check(what: str, value: object, pattern: str, example: str) -> None:
-            if not isinstance(value, str) or not re.fullmatch(pattern, value):
+        def check(what: str, value: object, fits: object, example: str) -> None:
+            if not fits:
                 raise TypeError(f"{cls.__name__}: {what} {value!r} must be {example}")
 
+        def check_word(what: str, value: object, example: str) -> None:
+            check(what, value, is_label(value, letter_first=True), f"a lower-case name, such as {example!r}")
+
         kind = cls.__name__ if kind is None else kind
-        check("kind", kind, r"[A-Z][A-Za-z0-9]{0,58}", "a CamelCase name of at most 59 letters and digits")
+        camel = isinstance(kind, str) and re.fullmatch(r"[A-Z][A-Za-z0-9]{0,58}", kind)
+        check("kind", kind, camel, "a CamelCase name of at most 59 letters and digits")
         plural = _plural(kind.lower()) if plural is None else plural
-        check("group", group, _DOMAIN, "a lower-case domain with a dot, such as 'example.com'")
-        check("version", version, _LABEL, "a lower-case name, such as 'v1alpha1'")
-        check("plural", plural, _LABEL, "a lower-case name, such as 'websites'")
-        check("the CRD's name", f"{plural}.{group}", r".{1,253}", "at most 253 characters long")
+        check(
+            "group",
+            group,
+            is_subdomain(group) and "." in group,
+            "a lower-case domain with a dot, such as 'example.com'",
+        )
+        check_word("version", version, "v1alpha1")
+        check_word("plural", plural, "websites")
+        check("the CRD's name", f"{plural}.{group}", is_subdomain(f"{plural}.{group}"), "at most 253 characters long")
         if isinstance(short_names, str):
             raise TypeError(f"{cls.__name__}: short_names must be a list, such as [{short_names!r}]")
         for name in short_names:
-            check("short name", name, _LABEL, "a lower-case name, such as 'web'")
+            check_word("short name", name, "web")
         if isinstance(columns, Column) or not all(isinstance(column, Column) for column in columns):
             raise TypeError(f"{cls.__name__}: columns must be a list of Column")
 

@@ -15,12 +15,13 @@ from perdure.objects import merge, readiness
 from perdure.objects.fields import finalizers_of, terminating
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.model import Model
+from perdure.objects.names import CHILD, OWNER
 from perdure.objects.patches import Exactly
 from perdure.objects.resource import Resource
 from perdure.sdk import ownership
 from perdure.sdk.context import Context
 from perdure.sdk.functions import Source, ask, require_parameters, require_source
-from perdure.sdk.ownership import ANNOTATION, LABEL, Note, Owner, title
+from perdure.sdk.ownership import Note, Owner, title
 from perdure.sdk.steps import Step, step_name
 
 _CONFLICT_SECONDS = 15  # an object without our label is not watched
@@ -103,7 +104,7 @@ class _Family:
         for kind in self.kinds:
             owner = Owner(ctx, kind)
             # Live, since the finalizer goes next, and the cache may lack a child whose creation got no reply.
-            for obj in await ctx.select(kind, labels={LABEL: owner.label}, live=True):
+            for obj in await ctx.select(kind, labels={OWNER: owner.label}, live=True):
                 note = owner.note_on(obj)
                 orphan = owner.can_refer(obj) and (orphaning or not owner.referred_to(obj))  # --cascade=orphan
                 if note and not orphan and not self._anothers(ctx, note):
@@ -125,8 +126,8 @@ class _Family:
 
         def marked(body: Json, stored: Json | None) -> Json:
             meta = dict(body.get("metadata", {}))
-            meta["labels"] = {**(meta.get("labels") or {}), LABEL: owner.label}
-            meta["annotations"] = {**(meta.get("annotations") or {}), ANNOTATION: note.text()}
+            meta["labels"] = {**(meta.get("labels") or {}), OWNER: owner.label}
+            meta["annotations"] = {**(meta.get("annotations") or {}), CHILD: note.text()}
             if owner.can_refer(manifest):
                 meta["ownerReferences"] = owner.references(stored)
             return {**body, "metadata": meta}
@@ -154,7 +155,7 @@ class _Family:
         if news := [path for path, mark in rewritten.items() if mark not in note.rewritten]:
             ctx.warn(f"the API server changed or dropped {', '.join(news)} of {child}")
         note.rewritten = sorted(rewritten.values())
-        return await ctx.update(kind, stored, {"metadata": {"annotations": {ANNOTATION: note.text()}}})
+        return await ctx.update(kind, stored, {"metadata": {"annotations": {CHILD: note.text()}}})
 
     async def _present(self, ctx: Context[Any, Any]) -> list[_Child]:
         """The children that this step made."""

@@ -12,6 +12,7 @@ from perdure.base.errors import UsageError
 from perdure.base.report import Report
 from perdure.objects.errors import ApiError
 from perdure.objects.kind import LOCAL, Json, Kind
+from perdure.objects.names import PREFIX, is_label
 from perdure.objects.resource import Resource
 from perdure.sdk.conditions import report_conditions
 from perdure.sdk.context import Context
@@ -20,8 +21,6 @@ from perdure.sdk.steps import Stage, Workflow, add_finalizer
 from perdure.sdk.watches import View, Watch, joined
 
 T = TypeVar("T")
-
-RECONCILE = "perdure.io/reconcile"
 
 
 def configured(value: T | Callable[[Any], T], settings: Settings) -> T:
@@ -102,7 +101,7 @@ class Controller:
     @cached_property
     def releases(self) -> str:
         """The finalizer that it removes. An earlier release, which had delete steps, may have added the default."""
-        return self.finalizer or f"perdure.io/{self.name}"
+        return self.finalizer or PREFIX + self.name
 
     @cached_property
     def model(self) -> type[Resource] | None:
@@ -129,7 +128,7 @@ class Controller:
         return [watch for each in self.workflow.steps.values() for watch in each.watches]
 
     def _mistakes(self) -> Iterable[str]:
-        if not re.fullmatch(r"[a-z]([a-z0-9-]{0,38}[a-z0-9])?", self.name):
+        if not is_label(self.name, 40, letter_first=True):
             yield "its name must be lower-case words with hyphens, of at most 40 characters"
         resource: object = self.resource
         if not (isinstance(resource, Kind) or (isinstance(resource, type) and issubclass(resource, Resource))):

@@ -16,6 +16,7 @@ from perdure.base.digest import digest
 from perdure.base.errors import Refused, UsageError, Waiting
 from perdure.objects.fields import annotations_of
 from perdure.objects.kind import Json
+from perdure.objects.names import PREFIX
 from perdure.sdk.context import Context
 from perdure.sdk.functions import Source, ask, require_parameters, require_source
 from perdure.sdk.steps import Step, step_name
@@ -179,7 +180,7 @@ class _Steps:
 
     def _annotation(self, ctx: Context[Any, Any]) -> str:
         name = f"{ctx.controller.name}.{self.name}"
-        return f"perdure.io/{name if len(name) <= _LONGEST_NAME else f'{name[:54]}-{digest(name)}'}"
+        return PREFIX + (name if len(name) <= _LONGEST_NAME else f"{name[:54]}-{digest(name)}")
 
     def _entry(self, ctx: Context[Any, Any]) -> _Entry | None:
         if (text := annotations_of(ctx.raw).get(self._annotation(ctx))) is None:

@@ -12,15 +12,13 @@ from perdure.base.digest import digest
 from perdure.objects.fields import annotations_of, labels_of
 from perdure.objects.index import Index
 from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.names import CHILD, OWNER
 from perdure.sdk.context import Context
 from perdure.sdk.watches import View, Watch
 
-LABEL = "perdure.io/owner"
-ANNOTATION = "perdure.io/child"
-
 
 class Note(BaseModel, defer_build=True):
-    """What `ANNOTATION` holds. It outlives a release, so a new field needs a default."""
+    """What `CHILD` holds. It outlives a release, so a new field needs a default."""
 
     owner: str
     """NAMESPACE/NAME, which may not fit a label."""
@@ -35,7 +33,7 @@ class Note(BaseModel, defer_build=True):
     @classmethod
     def on(cls, kind: Kind, obj: Json) -> Note | None:
         try:
-            note = cls.model_validate_json(annotations_of(obj).get(ANNOTATION, ""))
+            note = cls.model_validate_json(annotations_of(obj).get(CHILD, ""))
         except ValidationError:
             return None
         return note if note.child == title(kind, obj) else None
@@ -75,7 +73,7 @@ class Owner:
 
     def owns(self, child: Json) -> bool:
         """For an object that has a wanted name, one mark is enough, and the rest are then repaired."""
-        label = labels_of(child).get(LABEL)
+        label = labels_of(child).get(OWNER)
         if label is None and Note.on(self._kind, child) is None:
             # As the operator that this one replaces will have left it.
             return any(each.get("controller") and each["uid"] == self._uid for each in _references(child))
@@ -94,7 +92,7 @@ def title(kind: Kind, obj: Json) -> str:
 
 @cache
 def by_label(kind: Kind) -> Index:
-    return Index(kind, lambda child: filter(None, [labels_of(child).get(LABEL)]))
+    return Index(kind, lambda child: filter(None, [labels_of(child).get(OWNER)]))
 
 
 @cache
@@ -107,7 +105,7 @@ def watch(kind: Kind) -> Watch:
         namespace, _slash, name = note.owner.rpartition("/")
         return [Key(namespace, name)]
 
-    return Watch(kind, wakes=wakes, indexes=[by_label(kind)], labels={LABEL: None}, writes=True)
+    return Watch(kind, wakes=wakes, indexes=[by_label(kind)], labels={OWNER: None}, writes=True)
 
 
 def _references(child: Json | None) -> list[Json]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import inspect
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, overload
 
 from perdure.base.errors import UsageError
+from perdure.objects.names import is_label
 from perdure.sdk.context import Context
 from perdure.sdk.watches import Watch
 
@@ -29,7 +29,7 @@ class Step:
     watches: Sequence[Watch] = ()
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", self.name) or self.name in RESERVED:
+        if not is_label(self.name) or self.name in RESERVED:
             raise UsageError(
                 f"a step cannot be named {self.name!r}: use lower-case words with hyphens, other than {RESERVED}"
             )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from perdure.apis.builtin import NAMESPACE, SECRET
 from perdure.objects.fields import TIME_PATTERN, dig
 from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.objects.names import PREFIX
 from perdure.runtime import loader
 from perdure.sdk.ownership import title
 from perdure.testing import workloads
@@ -115,5 +116,5 @@ def _comparable(value: Any) -> Any:
     """Perdure's own marks hold digests of names and uids, so only their presence counts."""
     if isinstance(value, dict):
         kept = (key for key in value if key not in _VOLATILE and key not in _ALLOCATED)
-        return {key: "*" if str(key).startswith("perdure.io/") else _comparable(value[key]) for key in kept}
+        return {key: "*" if str(key).startswith(PREFIX) else _comparable(value[key]) for key in kept}
     return [_comparable(item) for item in value] if isinstance(value, list) else value

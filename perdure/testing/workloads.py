@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 from perdure.apis.builtin import DAEMON_SET, DEPLOYMENT, JOB, STATEFUL_SET
 from perdure.objects.fields import dig, timestamp
 from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.names import OWNER
 from perdure.objects.readiness import lacks
-from perdure.sdk.ownership import LABEL, Note
+from perdure.sdk.ownership import Note
 
 if TYPE_CHECKING:
     from perdure.lab import Cluster
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 def children_of(cluster: Cluster, kind: Kind, owner: Key) -> list[Json]:
     """What `children` steps have made, in any namespace."""
-    found = cluster.list(kind, labels=LABEL)
+    found = cluster.list(kind, labels=OWNER)
     return [child for child in found if (note := Note.on(kind, child)) and note.owner == str(owner)]
 
 

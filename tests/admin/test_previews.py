@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from perdure.apis.builtin import CONFIG_MAP
-from perdure.engine.differences import LAST_APPLIED
+from perdure.objects.names import LAST_APPLIED
 from perdure.testing import consistently, eventually
 from tests.admin import gadgets
 from tests.serviceexport import scenario as serviceexport

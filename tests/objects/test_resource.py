@@ -3,8 +3,11 @@ import types
 
 import pytest
 
+from perdure.objects.columns import Column
 from perdure.objects.kind import Kind
-from perdure.objects.resource import Column, Model, ObjectMeta, Resource, Status
+from perdure.objects.meta import ObjectMeta, Status
+from perdure.objects.model import Model
+from perdure.objects.resource import Resource
 from perdure.testing.site import stand_in
 
 

@@ -9,9 +9,10 @@ from pydantic import Field
 
 from perdure.apis import antrea, hybridnet, kubeslice, openshift, sesame
 from perdure.lab.errors import ApiError
+from perdure.objects.columns import Column
 from perdure.objects.kind import Kind
-from perdure.objects.model import Int32, keyed_by
-from perdure.objects.resource import Column, Model, Resource
+from perdure.objects.model import Int32, Model, keyed_by
+from perdure.objects.resource import Resource
 from perdure.testing.site import stand_in
 from perdure_demo import stand_ins
 

@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 import yaml
 
+from perdure.objects.names import is_label
+
 from .errors import BadConfiguration
 
 SECRET_NAMESPACE = "openshift-cloud-ingress-operator"
@@ -63,7 +65,7 @@ def platform_of(infrastructure: Object | None, dns: Object | None, cluster_confi
         region = _text(infrastructure, "status", "platformStatus", kind.lower(), "region")
     if not region:
         raise BadConfiguration("Infrastructure cluster has no status.platformStatus.gcp.region")
-    if not re.fullmatch(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?", region):
+    if not is_label(region, letter_first=True):
         raise BadConfiguration(f"{region!r} is not the name of a region")
 
     return Platform(

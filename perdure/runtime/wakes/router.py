@@ -11,9 +11,9 @@ from perdure.durable.messages import Wake
 from perdure.engine.binding import Binding
 from perdure.objects.fields import annotations_of, suspended, terminating, version_of
 from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.objects.names import RECONCILE
 from perdure.objects.secrets import blame
 from perdure.runtime.wakes.queue import Entry, Queue
-from perdure.sdk.controller import RECONCILE
 
 log = logging.getLogger(__name__)
 
