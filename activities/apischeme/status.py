@@ -8,6 +8,9 @@ from activities.apischeme.rules import is_paused
 from activities.apischeme.settings import APISchemeSettings, SchemeContext
 from perdure import Gauge, Json, Key, Problem, Report, View, dig, timestamp
 from perdure.apis.openshift import API_SCHEME
+from perdure.objects.fields import (
+    condition_of,
+)
 
 # The message of a problem with one of these reasons is complete as it is.
 NO_BALANCER = "NoLoadBalancer"
@@ -47,7 +50,7 @@ def conditions_for(conditions: Sequence[Json], state: str, message: str, now: st
 
 
 def was_ready(scheme: Json) -> bool:
-    return any(each.get("type") == "Ready" for each in dig(scheme, "status", "conditions") or ())
+    return bool(condition_of(scheme, "Ready"))
 
 
 def _changed(old: Json, fields: Json, now: str) -> Json:

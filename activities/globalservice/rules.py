@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from perdure import Exactly, Index, Json, Key, annotations_of, dig, labels_of, terminating
-from perdure.apis.builtin import ENDPOINT_SLICE
+from perdure.apis.builtin import ENDPOINT_SLICE, SERVICE
 from perdure.apis.hybridnet import REMOTE_ENDPOINT_SLICE
+from perdure.objects.fields import (
+    owners_under,
+)
 
 GLOBAL = "networking.alibaba.com/global-service"
 SERVICE_NAME = "kubernetes.io/service-name"
@@ -44,26 +47,13 @@ MIRRORS = Index(ENDPOINT_SLICE, mirrored_for)
 def mirror_of(source: Json, service: Json, current: Json | None) -> Json:
     """The mirror as the API server will store it. Of `current`, only owners that are not its controller stay."""
     meta, spec = service["metadata"], source["spec"]
-    owner = {
-        "apiVersion": "v1",
-        "kind": "Service",
-        "name": meta["name"],
-        "uid": meta["uid"],
-        "controller": True,
-        "blockOwnerDeletion": True,
-    }
-    owners = [
-        each
-        for each in dig(current, "metadata", "ownerReferences") or ()
-        if each == owner or not (each.get("controller") or each.get("uid") == meta["uid"])
-    ]
     return {
         "metadata": {
             "name": source["metadata"]["name"],
             "namespace": meta["namespace"],
             "labels": Exactly({**labels_of(source), MANAGED_BY: MANAGER}),
             "annotations": Exactly(annotations_of(source)),
-            "ownerReferences": owners if owner in owners else [*owners, owner],
+            "ownerReferences": owners_under(SERVICE, service, current, blockOwnerDeletion=True),
         },
         "addressType": spec.get("addressType"),
         "ports": [_port(each) for each in spec.get("ports") or ()],

@@ -12,6 +12,9 @@ import orjson
 
 from activities.sesame.ownership import owner_of
 from perdure import Exactly, Json, annotations_of, dig
+from perdure.objects.fields import (
+    condition_of,
+)
 
 FAILED_JOB_SECONDS = 60
 STORED_AS = "perdure.io/stored-as"
@@ -104,8 +107,7 @@ def pod_difference(manifest: Json, current: Json) -> str | None:
 
 def seconds_until_rerun(current: Json, now: float) -> float | None:
     """How much longer a failed Job is kept. None if it has not failed."""
-    for condition in dig(current, "status", "conditions") or ():
-        if condition.get("type") == "Failed" and condition.get("status") == "True":
-            since = condition.get("lastTransitionTime") or current["metadata"]["creationTimestamp"]
-            return max(0, datetime.fromisoformat(since).timestamp() + FAILED_JOB_SECONDS - now)
-    return None
+    if (failed := condition_of(current, "Failed")).get("status") != "True":
+        return None
+    since = failed.get("lastTransitionTime") or current["metadata"]["creationTimestamp"]
+    return max(0, datetime.fromisoformat(since).timestamp() + FAILED_JOB_SECONDS - now)

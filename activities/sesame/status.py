@@ -7,6 +7,9 @@ from activities.sesame.ownership import owner_of, target_of
 from activities.sesame.settings import SesameContext
 from perdure import Json, Refused, Report, dig, with_condition
 from perdure.apis.builtin import DAEMON_SET, DEPLOYMENT
+from perdure.objects.fields import (
+    condition_of,
+)
 from perdure.objects.names import is_label
 
 _NO_ENVOY = "Envoy daemonset does not have minimum availability."
@@ -47,9 +50,7 @@ def availability(deployment: Json | None, daemon_set: Json | None) -> tuple[str,
     if daemon_set is None:
         return "False", "SesameUnavailable", "Envoy daemonset does not exist."
     envoys = dig(daemon_set, "status", "numberAvailable")
-    conditions = dig(deployment, "status", "conditions") or ()
-    available = next((each for each in conditions if each.get("type") == "Available"), None)
-    if available is None:
+    if not (available := condition_of(deployment, "Available")):
         return "Unknown", "SesameUnknown", "Sesame status unknown."
     said = available.get("message", "")
     match available.get("status"):

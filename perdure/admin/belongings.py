@@ -10,7 +10,10 @@ from perdure.base.errors import Waiting
 from perdure.engine.binding import Binding
 from perdure.engine.preview import Findings, Preview
 from perdure.engine.reads import Seen
-from perdure.objects.fields import timestamp
+from perdure.objects.fields import (
+    owned_by,
+    timestamp,
+)
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.patches import patched, plain
 from perdure.sdk.access import Write
@@ -78,7 +81,7 @@ async def belongings(binding: Binding, obj: Json) -> dict[tuple[Kind, Key], Stat
     found |= {place: "unwanted" if deleting else "present" for place, was in going.owned.items() if was == "unwanted"}
     for kind, watch in controller.watched.items():
         for child in binding.all(kind) if watch.writes else ():
-            if obj["metadata"]["uid"] in (each.get("uid") for each in child["metadata"].get("ownerReferences") or ()):
+            if owned_by(child, obj):
                 found[kind, Key.of(child)] = "present"
     found |= keeping.owned
     found.pop((controller.kind, Key.of(obj)), None)

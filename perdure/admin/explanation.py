@@ -11,7 +11,11 @@ from temporalio.api.workflow.v1 import PendingActivityInfo
 from perdure.admin.explain import Facts, event_time
 from perdure.admin.status import NO_WORKFLOW
 from perdure.durable.messages import PassRecord
-from perdure.objects.fields import dig, finalizers_of, terminating
+from perdure.objects.fields import (
+    conditions_of,
+    finalizers_of,
+    terminating,
+)
 from perdure.objects.kind import Json
 from perdure.objects.names import SUSPEND
 
@@ -37,7 +41,6 @@ def iso(seconds: float | None) -> str | None:
 def explanation(facts: Facts, ui: str) -> Json:
     target, standing, state = facts.target, facts.standing, facts.state
     phase = _phase(facts)
-    conditions = dig(facts.obj, "status", "conditions")
     timers = [state.resume_at, state.check_at] if state else []
     due = [*timers, *(each.next_attempt_schedule_time.ToMilliseconds() / 1000 for each in facts.pending)]
     return {
@@ -55,7 +58,7 @@ def explanation(facts: Facts, ui: str) -> Json:
         "nextTry": iso(min(filter(None, due), default=None)),
         "workerAlive": facts.alive,
         "attempts": list(map(_attempt, facts.pending)),
-        "conditions": [each for each in conditions if isinstance(each, dict)] if isinstance(conditions, list) else [],
+        "conditions": conditions_of(facts.obj),
         "warnings": [
             {"time": event_time(each), "reason": each.get("reason", ""), "message": each.get("message", "")}
             for each in facts.warnings

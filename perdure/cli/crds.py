@@ -14,7 +14,11 @@ from perdure.base import yaml_text
 from perdure.base.errors import UsageError
 from perdure.cli.options import Given, command
 from perdure.objects.errors import ApiError
-from perdure.objects.fields import dig, terminating
+from perdure.objects.fields import (
+    condition_of,
+    dig,
+    terminating,
+)
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.runtime.crds import generated
 from perdure.runtime.settings import ClusterSettings
@@ -71,7 +75,6 @@ async def _install(settings: ClusterSettings, found: Mapping[Kind, Json]) -> Non
 def _established(crd: Json) -> bool:
     if not crd or terminating(crd):
         raise UsageError(f"the CRD {dig(crd, 'metadata', 'name') or ''} is being deleted: try again when it is gone")
-    conditions = {each["type"]: each for each in dig(crd, "status", "conditions") or ()}
-    if dig(conditions, "NamesAccepted", "status") == "False":
-        raise UsageError(f"the CRD {Key.of(crd)} was not accepted: {conditions['NamesAccepted']['message']}")
-    return bool(dig(conditions, "Established", "status") == "True")
+    if (names := condition_of(crd, "NamesAccepted")).get("status") == "False":
+        raise UsageError(f"the CRD {Key.of(crd)} was not accepted: {names['message']}")
+    return condition_of(crd, "Established").get("status") == "True"

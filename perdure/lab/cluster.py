@@ -19,6 +19,9 @@ from perdure.apis.builtin import CRD, NAMESPACE, SERVICE_ACCOUNT
 from perdure.lab.audit import Audit
 from perdure.lab.errors import ApiError, LabError
 from perdure.lab.process import Process
+from perdure.objects.fields import (
+    condition_of,
+)
 from perdure.objects.kind import Json, Kind
 
 _AGENT = "perdure-lab"
@@ -226,11 +229,10 @@ class Cluster:
     def _await_crd(self, name: str) -> None:
         def served() -> bool:
             crd = self._object("GET", self.path(CRD, name))
-            conditions = {item["type"]: item for item in crd.get("status", {}).get("conditions") or []}
-            if conditions.get("NamesAccepted", {}).get("status") == "False":
-                raise LabError(f"the CRD {name} was not accepted: {conditions['NamesAccepted']['message']}")
+            if (names := condition_of(crd, "NamesAccepted")).get("status") == "False":
+                raise LabError(f"the CRD {name} was not accepted: {names['message']}")
             spec = crd["spec"]
-            return conditions.get("Established", {}).get("status") == "True" and all(
+            return condition_of(crd, "Established").get("status") == "True" and all(
                 self._discover(f"{spec['group']}/{version['name']}", spec["names"]["kind"])
                 for version in spec["versions"]
                 if version["served"]

@@ -1,12 +1,12 @@
-"""Reads the metadata that every object has."""
+"""Reads the fields that objects of any kind have: metadata, owners and conditions."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from perdure.objects.kind import Json
+from perdure.objects.kind import Json, Kind
 from perdure.objects.names import SUSPEND
 
 TIME_PATTERN = r"\d{4}-\d\d-\d\dT[\d:.]+Z"
@@ -75,3 +75,50 @@ def selector(labels: Mapping[str, str | None]) -> str:
 def has_labels(obj: Json, labels: Mapping[str, str | None]) -> bool:
     found = labels_of(obj)
     return all(key in found and value in (None, found[key]) for key, value in labels.items())
+
+
+def owners_of(obj: Json | None) -> list[Json]:
+    return (obj and obj["metadata"].get("ownerReferences")) or []
+
+
+def owned_by(obj: Json, owner: Json) -> bool:
+    """Whether `obj` has a reference to this very object, and not to an earlier one of its name."""
+    return any(each.get("uid") == owner["metadata"]["uid"] for each in owners_of(obj))
+
+
+def controller_of(obj: Json) -> Json | None:
+    return next((each for each in owners_of(obj) if each.get("controller")), None)
+
+
+def refers_to(reference: Json, kind: Kind, name: str) -> bool:
+    """In any version of the kind, and with any uid."""
+    return (reference["apiVersion"].rpartition("/")[0], reference["kind"], reference["name"]) == (
+        kind.group,
+        kind.name,
+        name,
+    )
+
+
+def owners_under(kind: Kind, owner: Json, child: Json | None, **flags: bool) -> list[Json]:
+    """The references that make `owner` the controller of `child`. Those to other, ordinary owners stay."""
+    name, uid = owner["metadata"]["name"], owner["metadata"]["uid"]
+    ours = {"apiVersion": kind.api_version, "kind": kind.name, "name": name, "uid": uid, "controller": True, **flags}
+    kept = [
+        each for each in owners_of(child) if each == ours or not (each.get("controller") or refers_to(each, kind, name))
+    ]
+    return kept if ours in kept else [*kept, ours]
+
+
+def conditions_of(obj: Json | None) -> list[Json]:
+    """Another project's status may hold anything, so what is no condition is left out."""
+    found = dig(obj, "status", "conditions")
+    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+
+
+def condition_in(conditions: Iterable[Json], name: str) -> Json:
+    """The condition of this type; empty if there is none."""
+    return next((each for each in conditions if each.get("type") == name), {})
+
+
+def condition_of(obj: Json | None, name: str) -> Json:
+    return condition_in(conditions_of(obj), name)

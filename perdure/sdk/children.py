@@ -12,7 +12,12 @@ from pydantic_core import to_jsonable_python
 from perdure.apis.builtin import SECRET
 from perdure.base.errors import Refused, UsageError, Waiting
 from perdure.objects import merge, readiness
-from perdure.objects.fields import finalizers_of, terminating
+from perdure.objects.fields import (
+    finalizers_of,
+    owned_by,
+    owners_under,
+    terminating,
+)
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.model import Model
 from perdure.objects.names import CHILD, OWNER
@@ -68,6 +73,11 @@ class _Child(NamedTuple):
     kind: Kind
     obj: Json
 
+    @property
+    def identity(self) -> tuple[str, Key]:
+        """The group counts, and the version does not."""
+        return self.kind.resource, Key.of(self.obj)
+
     def __str__(self) -> str:
         return title(self.kind, self.obj)
 
@@ -81,9 +91,9 @@ class _Family:
     held: bool
 
     async def ensure(self, ctx: Context[Any, Any]) -> None:
-        wanted: dict[str, _Child] = {}
+        wanted: dict[tuple[str, Key], _Child] = {}
         for child in self._wanted(ctx, await ask(self.source, ctx)):
-            if wanted.setdefault(str(child), child) is not child:
+            if wanted.setdefault(child.identity, child) is not child:
                 raise _mistake(f"it wants {child} twice")
         stored: list[_Child] = []
 
@@ -93,7 +103,7 @@ class _Family:
 
         # If a new child cannot be made, the one that it was to replace stays.
         await ctx.each(wanted.values(), apply)
-        stale = [child for child in await self._present(ctx) if str(child) not in wanted]
+        stale = [child for child in await self._present(ctx) if child.identity not in wanted]
         await ctx.each(stale, lambda child: ctx.delete(*child))
         if self.ready:
             await ctx.each(stored, self._require_ready)
@@ -106,7 +116,7 @@ class _Family:
             # Live, since the finalizer goes next, and the cache may lack a child whose creation got no reply.
             for obj in await ctx.select(kind, labels={OWNER: owner.label}, live=True):
                 note = owner.note_on(obj)
-                orphan = owner.can_refer(obj) and (orphaning or not owner.referred_to(obj))  # --cascade=orphan
+                orphan = owner.can_refer(obj) and (orphaning or not owned_by(obj, ctx.raw))  # --cascade=orphan
                 if note and not orphan and not self._anothers(ctx, note):
                     doomed.append(_Child(kind, obj))
 
@@ -129,7 +139,7 @@ class _Family:
             meta["labels"] = {**(meta.get("labels") or {}), OWNER: owner.label}
             meta["annotations"] = {**(meta.get("annotations") or {}), CHILD: note.text()}
             if owner.can_refer(manifest):
-                meta["ownerReferences"] = owner.references(stored)
+                meta["ownerReferences"] = owners_under(ctx.kind, ctx.raw, stored)
             return {**body, "metadata": meta}
 
         stored = await ctx.get(kind, key.name, key.namespace)

@@ -9,7 +9,12 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from perdure.base.digest import digest
-from perdure.objects.fields import annotations_of, labels_of
+from perdure.objects.fields import (
+    annotations_of,
+    controller_of,
+    labels_of,
+    refers_to,
+)
 from perdure.objects.index import Index
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.names import CHILD, OWNER
@@ -57,16 +62,6 @@ class Owner:
         ctx = self._ctx
         return self._kind.cluster == ctx.kind.cluster and ctx.key.namespace in ("", Key.of(child).namespace)
 
-    def referred_to(self, child: Json) -> bool:
-        return any(each["uid"] == self._uid for each in _references(child))
-
-    def references(self, stored: Json | None) -> list[Json]:
-        """The owner references that a child should have."""
-        ctx = self._ctx
-        ours = {"apiVersion": ctx.kind.api_version, "kind": ctx.kind.name, "name": ctx.key.name}
-        others = [each for each in _references(stored) if not self._named_by(each)]
-        return [{**ours, "uid": self._uid, "controller": True}, *others]
-
     def note_on(self, child: Json) -> Note | None:
         note = Note.on(self._kind, child)
         return note if note and note.label == self.label and not self._lost(child) else None
@@ -76,17 +71,16 @@ class Owner:
         label = labels_of(child).get(OWNER)
         if label is None and Note.on(self._kind, child) is None:
             # As the operator that this one replaces will have left it.
-            return any(each.get("controller") and each["uid"] == self._uid for each in _references(child))
+            return (controller_of(child) or {}).get("uid") == self._uid
         return bool(self.note_on(child)) or (label == self.label and not self._lost(child))
 
     def _lost(self, child: Json) -> bool:
-        return any(each.get("controller") and not self._named_by(each) for each in _references(child))
-
-    def _named_by(self, reference: Json) -> bool:
-        return (reference["kind"], reference["name"]) == (self._ctx.kind.name, self._ctx.key.name)
+        other = controller_of(child)
+        return other is not None and not refers_to(other, self._ctx.kind, self._ctx.key.name)
 
 
 def title(kind: Kind, obj: Json) -> str:
+    """For messages and the note. It leaves out the group, so it does not tell objects apart."""
     return f"{kind.name} {Key.of(obj)}"
 
 
@@ -106,7 +100,3 @@ def watch(kind: Kind) -> Watch:
         return [Key(namespace, name)]
 
     return Watch(kind, wakes=wakes, indexes=[by_label(kind)], labels={OWNER: None}, writes=True)
-
-
-def _references(child: Json | None) -> list[Json]:
-    return (child and child["metadata"].get("ownerReferences")) or []

@@ -9,7 +9,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from perdure.apis.builtin import NAMESPACE, SECRET
-from perdure.objects.fields import TIME_PATTERN, dig
+from perdure.objects.fields import (
+    TIME_PATTERN,
+    condition_of,
+    dig,
+)
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.names import PREFIX
 from perdure.runtime import loader
@@ -29,7 +33,7 @@ def not_ready(obj: Json | None) -> str:
     """Why an object is not Ready in its latest generation, or ""."""
     if obj is None:
         return "the object does not exist"
-    ready: Json = next((each for each in dig(obj, "status", "conditions") or () if each["type"] == "Ready"), {})
+    ready = condition_of(obj, "Ready")
     if not ready or dig(obj, "status", "observedGeneration") != obj["metadata"]["generation"]:
         return f"{obj['kind']} {Key.of(obj)} has no status for its latest generation"
     return "" if ready["status"] == "True" else f"{obj['kind']} {Key.of(obj)} is not Ready: {ready.get('message')}"
