@@ -16,12 +16,12 @@ from perdure.base.errors import Unconfigured, UsageError
 from perdure.engine.binding import Binding
 from perdure.engine.overlay import Overlay
 from perdure.engine.preview import Findings, Preview
-from perdure.engine.reads import concealed
 from perdure.kube.client import Client
 from perdure.objects.errors import ApiError
 from perdure.objects.fields import dig
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import patched
+from perdure.objects.secrets import concealed
 from perdure.runtime.wakes.queue import Queue
 from perdure.runtime.wakes.router import Router
 from perdure.sdk.controller import Controller, configured
@@ -53,7 +53,7 @@ async def forecast(fleet: Fleet, manifests: Sequence[Manifest], namespace: str) 
             if kind is None:
                 raise UsageError(f"the cluster does not serve {obj['kind']} in {obj['apiVersion']}")
             obj = await _placed(fleet, kind, obj, namespace)
-            concealed(kind, _textual(obj))
+            concealed(kind, obj)  # the server's complaint may quote it
             overlay.put(client, kind, Key.of(obj), concealed(kind, await applied(overlay, client, kind, obj)))
         except (ApiError, UsageError) as error:
             raise UsageError(f"{source}: {error}") from None
@@ -119,12 +119,6 @@ async def _placed(fleet: Fleet, kind: Kind, obj: Json, namespace: str) -> Json:
         raise UsageError(f"{kind.name} {obj['metadata']['name']} is in the namespace {own}, but -n says {namespace}")
     where = (own or namespace or await fleet.default_namespace()) if kind.namespaced else None
     return patched(obj, {"metadata": {"namespace": where}})
-
-
-def _textual(obj: Json) -> Json:
-    """A Secret's values, however malformed it is: the server's complaint may quote them."""
-    parts = {part: obj[part] for part in ("data", "stringData") if isinstance(obj.get(part), dict)}
-    return {"metadata": {}} | {part: {key: str(value) for key, value in held.items()} for part, held in parts.items()}
 
 
 async def _play(bindings: Sequence[Binding], found: Forecast) -> None:

@@ -16,13 +16,14 @@ from perdure.durable.messages import Task, Versions, newest
 from perdure.engine import threads
 from perdure.engine.attempts import Attempt, Lapsed
 from perdure.engine.binding import Binding, watch_name
-from perdure.engine.reads import Reads, concealed
+from perdure.engine.reads import Reads
 from perdure.engine.repeats import accusation
 from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError, NotFound
 from perdure.objects.fields import held, version_of
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import patched, plain
+from perdure.objects.secrets import concealed
 from perdure.sdk.access import Notice, Write
 from perdure.sdk.conditions import report_conditions, report_progress
 from perdure.sdk.context import Context

@@ -7,14 +7,15 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.apis.builtin import SECRET, SERVICE
+from perdure.apis.builtin import SERVICE
 from perdure.base import yaml_text
-from perdure.base.redaction import MASK, redact
+from perdure.base.redaction import redact
 from perdure.engine.preview import Author, Findings, ObjectChange, OutsideChange
 from perdure.objects.fields import BOOKKEEPING, dig
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.names import LAST_APPLIED
 from perdure.objects.patches import difference, fields, patched
+from perdure.objects.secrets import is_secret, masked
 
 UNKNOWN = "(chosen by the server)"
 
@@ -56,8 +57,8 @@ def _difference(change: ObjectChange, invented: Set[str]) -> Difference | None:
     summary = f"{verb} {kind.name} {change.key}" + ("" if kind.cluster == LOCAL else f" in the {kind.cluster} cluster")
     if verb == "update":
         summary += f" ({', '.join(fields(difference(before or {}, after or {}, exact=True)))})"
-    if kind.resource == SECRET.resource:
-        before, after = _masked(before, before), _masked(after, before)
+    if is_secret(kind):
+        before, after = masked(before, before), masked(after, before)
     if kind.resource == SERVICE.resource and before and after and not change.made:
         after = _without_new_ports(before, after, change.asked)
     return Difference(change.by, verb, summary, kind, change.key, _safe(before, invented), _safe(after, invented))
@@ -69,16 +70,6 @@ def _bare(obj: Json | None) -> Json | None:
     # It repeats the whole object, a Secret's values included.
     obj = patched(obj, {"metadata": {**BOOKKEEPING, "annotations": {LAST_APPLIED: None}}})
     return {**obj, "metadata": {name: value for name, value in obj["metadata"].items() if value}}
-
-
-def _masked(secret: Json | None, before: Json | None) -> Json | None:
-    def mask(part: str, name: str, value: object) -> str:
-        return MASK if dig(before, part, name) in (None, value) else f"{MASK} (changed)"
-
-    if secret is None:
-        return None
-    parts = [part for part in ("data", "stringData") if secret.get(part)]
-    return secret | {part: {name: mask(part, name, value) for name, value in secret[part].items()} for part in parts}
 
 
 def _without_new_ports(before: Json, after: Json, asked: Json) -> Json:

@@ -16,13 +16,14 @@ from perdure.engine.action import Overtaken
 from perdure.engine.binding import Binding
 from perdure.engine.overlay import Overlay, Place
 from perdure.engine.plan import needs_all, stages_for
-from perdure.engine.reads import Reads, Seen, concealed
+from perdure.engine.reads import Reads, Seen
 from perdure.engine.step import RESTARTS, Ending, call_step, judge, look, reporter, sooner
 from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError
 from perdure.objects.fields import has_labels
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.patches import patched, plain
+from perdure.objects.secrets import concealed
 from perdure.sdk.access import Notice, Write
 from perdure.sdk.steps import StepFunction
 

@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
-from perdure.apis.builtin import SECRET
 from perdure.base.errors import Waiting
 from perdure.durable.messages import Versions
 from perdure.engine import threads
@@ -19,7 +18,7 @@ from perdure.objects.fields import has_labels, selector, version_of
 from perdure.objects.index import Index
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import plain
-from perdure.objects.secrets import conceal_secret
+from perdure.objects.secrets import concealed, is_secret
 from perdure.sdk.access import Notice, Write
 from perdure.telemetry import traces
 
@@ -190,7 +189,7 @@ class Reads(ABC):
             cached = [obj for obj in cached if Key.of(obj) not in seen]
             cached += [obj for obj in own if obj and informer.selection.holds(obj) and belongs(obj)]
             cached.sort(key=Key.of)
-        if kind.name == SECRET.name:
+        if is_secret(kind):
             for obj in cached:
                 concealed(kind, obj)
         return cached
@@ -202,9 +201,3 @@ class Reads(ABC):
 
 def _newer(seen: Seen, cached: Json | None) -> Json | None:
     return cached if cached and version_of(cached) > seen.version else seen.obj
-
-
-def concealed(kind: Kind, obj: Json | None) -> Json | None:
-    if obj and kind.name == SECRET.name and not kind.group:
-        conceal_secret(obj)
-    return obj

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
-from perdure.apis.builtin import SECRET
 from perdure.base.errors import Refused, UsageError, Waiting
 from perdure.objects import merge, readiness
 from perdure.objects.fields import (
@@ -23,6 +22,7 @@ from perdure.objects.model import Model
 from perdure.objects.names import CHILD, OWNER
 from perdure.objects.patches import Exactly
 from perdure.objects.resource import Resource
+from perdure.objects.secrets import is_secret
 from perdure.sdk import ownership
 from perdure.sdk.context import Context
 from perdure.sdk.functions import Source, ask, require_parameters, require_source
@@ -229,7 +229,7 @@ def _completed(kind: Kind, manifest: Json, owner: Key) -> Json:
     for field in meta.keys() & {"labels", "annotations"}:
         meta[field] = dict(meta[field] or {})  # never `Exactly`: Perdure's own marks are there too
     body = {key: value for key, value in manifest.items() if key not in ("apiVersion", "kind", "status")}
-    if kind.on(LOCAL) == SECRET and (texts := body.pop("stringData", None)):
+    if is_secret(kind) and (texts := body.pop("stringData", None)):
         if not all(isinstance(text, str) for text in texts.values()):
             raise _mistake(f"the stringData of Secret {meta['name']} has a value that is not a string")
         encoded = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from perdure.apis.builtin import NAMESPACE, SECRET
+from perdure.apis.builtin import NAMESPACE
 from perdure.objects.fields import (
     TIME_PATTERN,
     condition_of,
@@ -16,6 +16,7 @@ from perdure.objects.fields import (
 )
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.names import PREFIX
+from perdure.objects.secrets import is_secret
 from perdure.runtime import loader
 from perdure.sdk.ownership import title
 from perdure.testing import workloads
@@ -87,7 +88,7 @@ class Lifecycle:
         for kind in self._written:
             for obj in (*(lab.cluster.list(kind, name) if kind.namespaced else ()), *self._children(lab, kind, name)):
                 # A Secret's values may be random, and must not be printed.
-                hidden = {"data": sorted(obj.get("data") or ())} if kind == SECRET else {}
+                hidden = {"data": sorted(obj.get("data") or ())} if is_secret(kind) else {}
                 state[title(kind, obj)] = {**obj, **hidden, "status": None}
         return json.loads(_UID_OR_TIME.sub("*", json.dumps(_comparable(state)).replace(name, _NAME)))
 

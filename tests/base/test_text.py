@@ -3,9 +3,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from perdure.apis.builtin import SECRET
 from perdure.base.redaction import redact
 from perdure.base.text import clip, markdown, printable
-from perdure.objects.secrets import conceal_secret
+from perdure.objects.secrets import concealed
 
 
 @given(st.text(), st.integers(4, 20))
@@ -21,7 +22,7 @@ def test_markdown_is_escaped():
 
 
 def test_a_secret_is_masked_encoded_decoded_and_quoted():
-    conceal_secret({"data": {"key": "bGluZS1vbmUKbGluZS10d28="}})
+    concealed(SECRET, {"data": {"key": "bGluZS1vbmUKbGluZS10d28="}})
     assert (
         redact("bGluZS1vbmUKbGluZS10d28= line-one\nline-two 'line-one\\nline-two'")
         == "[redacted] [redacted] '[redacted]'"
