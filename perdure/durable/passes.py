@@ -8,6 +8,7 @@ from typing import Any
 
 from temporalio import workflow
 
+from perdure.base.backoff import Backoff
 from perdure.base.report import Problem
 from perdure.durable import calls, display
 from perdure.durable.messages import (
@@ -79,7 +80,7 @@ class Pass:
         """Returns when it is worth planning again: a failed step has got further, a time has come, or a wake."""
         state, ended = self._state, list[Result]()
         long = {step for stage in self.plan.stages for step in stage.long}
-        delay = min(2.0 ** min(state.backoffs, 20), self.plan.max_retry_delay)
+        delay = Backoff(1, self.plan.max_retry_delay).delay(state.backoffs)
 
         def over() -> bool:
             return bool(ended) or self._woken()

@@ -157,7 +157,7 @@ class Action(Reads):
         conflict = error.status == 409 or (write.current is not None and error.status in (404, 422))
         # A namesake that the selector hides can also show as a used port or quota.
         hidden = write.current is None and informer and informer.selection.labels and error.status in (403, 422)
-        lost = error.status == 0 or error.status >= 500
+        lost = error.unanswered and not error.throttled
         if not (conflict or hidden or lost):
             return
         try:

@@ -154,8 +154,7 @@ class Reads(ABC):
         try:
             await self.binding.clients[write.kind.cluster].create(write.kind, plain(write.wanted), dry_run=True)
         except ApiError as error:
-            unanswered = error.status in (0, 429) or error.status >= 500
-            if unanswered or (error.status == 422 and "already allocated" not in error.message):
+            if error.unanswered or (error.status == 422 and "already allocated" not in error.message):
                 raise
 
     def active(self) -> bool:

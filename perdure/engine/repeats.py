@@ -10,6 +10,7 @@ from typing import Any
 
 import orjson
 
+from perdure.base.backoff import Backoff
 from perdure.base.errors import Waiting
 from perdure.base.recent import Recent
 from perdure.kube.client import FIELD_MANAGER
@@ -21,7 +22,7 @@ from perdure.sdk.access import Write
 _TIME = re.compile(TIME_PATTERN.encode())
 _ROUNDS = 8  # more than a person would undo by hand
 _TRUCE = 60
-_FIRST_PAUSE, _LONGEST_PAUSE = 5, 300
+_PAUSES = Backoff(5, 300)
 
 
 def _fingerprint(*values: Any) -> int:
@@ -76,7 +77,7 @@ class Fights:
     def count(self, owner: Json, write: Write, message: str = "") -> None:
         fight = self._same(owner, write) or _Fight(_fingerprint(write.patch))
         fight.rounds += 1
-        pause = min(_FIRST_PAUSE * 2 ** min(fight.rounds - _ROUNDS, 10), _LONGEST_PAUSE) if message else 0
+        pause = _PAUSES.delay(fight.rounds - _ROUNDS) if message else 0
         fight.until, fight.message = time.monotonic() + pause, message
         self._fights[_slot(owner, write)] = fight
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from perdure.base.backoff import Backoff
 from perdure.kube.client import Client
 from perdure.kube.packing import Packed
 from perdure.kube.store import Store
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _PATIENCE = 1.0  # how long a watch may say nothing while a reader knows that it is behind
 _LONGEST_WAIT = 10.0  # a busy watch never reaches a version from before a restore either
-_FIRST_DELAY, _LONGEST_DELAY = 0.2, 3.0
+_RETRIES = Backoff(0.2, 3)
 _IDENTITY = (
     "name",
     "namespace",
@@ -133,7 +134,7 @@ class Informer:
             return
 
     async def run(self) -> None:
-        delay, must_list = _FIRST_DELAY, True
+        failures, must_list = 0, True
         while True:
             began = asyncio.get_running_loop().time()
             try:
@@ -145,16 +146,17 @@ class Informer:
             except ApiError as error:
                 self.restarts += 1
                 # A server may come back restored or rebuilt, and a watch from a version it has not reached is silent.
-                must_list = must_list or error.status != 429
+                must_list = must_list or not error.throttled
                 if error.status != 410:
                     self._fail(error)
-            if asyncio.get_running_loop().time() - began > _LONGEST_DELAY:
-                delay = _FIRST_DELAY
+            if asyncio.get_running_loop().time() - began > _RETRIES.longest:
+                failures = 0
             elif self.error or not self._list_wanted.is_set():
-                await asyncio.sleep(_FIRST_DELAY)
+                await asyncio.sleep(_RETRIES.first)
+                rest = _RETRIES.delay(failures, random.random()) - _RETRIES.first  # a reader can cut this part short
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._list_wanted.wait(), (delay - _FIRST_DELAY) * random.uniform(0.7, 1))
-                delay = min(delay * 2, _LONGEST_DELAY)
+                    await asyncio.wait_for(self._list_wanted.wait(), rest)
+                failures += 1
 
     async def list(self) -> None:
         """Replaces the store's content with the server's, and reports the differences as changes."""

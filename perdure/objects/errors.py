@@ -23,6 +23,15 @@ class ApiError(Exception):
         return self.status in (400, 413, 422) or "failed to create typed patch object" in self.message
 
     @property
+    def throttled(self) -> bool:
+        return self.status == 429
+
+    @property
+    def unanswered(self) -> bool:
+        """The server was away, broken or too busy, so it has said nothing about the request itself."""
+        return self.status == 0 or self.status >= 500 or self.throttled
+
+    @property
     def namespace_terminating(self) -> bool:
         return any(cause.get("reason") == "NamespaceTerminating" for cause in self._causes)
 

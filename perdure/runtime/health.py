@@ -7,11 +7,13 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
 
+from perdure.base.backoff import Backoff
 from perdure.base.redaction import redact
 
 log = logging.getLogger(__name__)
 
 _PROVEN = 10  # a part counts as dead until it has stayed up this long again
+_RESTARTS = Backoff(1, 5)
 
 
 class Health:
@@ -36,7 +38,7 @@ class Health:
         self, name: str, run: Callable[[], Awaitable[object]], excused: Callable[[], bool] = lambda: False
     ) -> None:
         """Runs a part for ever. Its end is no death while `excused` says that an outage is to blame."""
-        delay = 1.0
+        deaths = 0
         while True:
             began = time.monotonic()
             try:
@@ -45,7 +47,8 @@ class Health:
             except Exception as error:
                 cause = redact(f"{type(error).__name__}: {error}")
                 log.error("%s has died, and is started again: %s", name, cause, exc_info=not excused())
-            delay = 1 if time.monotonic() - began > _PROVEN else min(delay * 2, 5)
+            deaths = 0 if time.monotonic() - began > _PROVEN else deaths + 1
+            delay = _RESTARTS.delay(deaths)
             if not excused():
                 self._deaths[name] = cause, time.monotonic() + delay + _PROVEN
             await asyncio.sleep(delay)

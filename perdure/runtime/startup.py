@@ -54,7 +54,7 @@ async def for_cluster(clusters: Clusters, health: Health) -> str:
         except Untrusted as error:
             raise UsageError(str(error)) from None
         except ApiError as error:
-            if error.status in (0, 429) or error.status >= 500:
+            if error.unanswered:
                 await wait.away(error)
             else:
                 remedy = "grant that, or give --cluster-id" if error.status == 403 else "check the kubeconfig"

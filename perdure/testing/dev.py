@@ -10,11 +10,12 @@ import time
 from pathlib import Path
 from typing import NoReturn
 
+from perdure.base.backoff import Backoff
 from perdure.lab import LabError, Process
 from perdure.testing.site import Site
 
 _TICK = 0.3
-_LONGEST_PAUSE = 10
+_RESTARTS = Backoff(1, 10)
 
 
 def describe(site: Site) -> str:
@@ -28,7 +29,7 @@ def describe(site: Site) -> str:
 
 def stay(site: Site, operator: Process, *, follow: bool) -> NoReturn:
     """Tends the site, and starts the operator again whenever it ends. `follow` prints its log."""
-    lab, started, pause = site.lab, time.monotonic(), 1
+    lab, started, deaths = site.lab, time.monotonic(), 0
     servers = [each for each in lab.processes.values() if each.running and each is not operator]
     with operator.log_path.open(encoding="utf-8", errors="replace") as log:
         while True:
@@ -39,8 +40,11 @@ def stay(site: Site, operator: Process, *, follow: bool) -> NoReturn:
                 servers.remove(server)
                 print(f"{server.name} ended with code {server.returncode}; its log is {server.log_path}.", flush=True)
             if ended:
-                pause = 1 if time.monotonic() - started > _LONGEST_PAUSE else min(2 * pause, _LONGEST_PAUSE)
-                print(f"The operator ended with code {operator.returncode}; it starts again in {pause} s.", flush=True)
+                deaths = 0 if time.monotonic() - started > _RESTARTS.longest else deaths + 1
+                pause = _RESTARTS.delay(deaths)
+                print(
+                    f"The operator ended with code {operator.returncode}; it starts again in {pause:g} s.", flush=True
+                )
                 time.sleep(pause)
                 print(f"The operator is now process {operator.start(wait=False).pid}.", flush=True)
                 started = time.monotonic()

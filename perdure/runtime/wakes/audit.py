@@ -10,6 +10,7 @@ import time
 
 from temporalio.service import RPCError
 
+from perdure.base.backoff import Backoff
 from perdure.engine.binding import Binding
 from perdure.objects.kind import Json, Key
 from perdure.runtime.temporal.workflows import Workflows
@@ -33,15 +34,16 @@ class Audit:
         self._wanted.set()
 
     async def run(self, router: Router) -> None:
-        full, delay = True, _SOON
+        full, failures = True, 0
         for turn in itertools.count(1):
             self._wanted.clear()
             try:
                 agreed = (not full and await self._glance()) or await self._compare(router)
             except RPCError as error:
-                log.log(logging.WARNING if delay == _SOON else logging.DEBUG, "cannot audit: %s", error.message)
+                log.log(logging.DEBUG if failures else logging.WARNING, "cannot audit: %s", error.message)
                 agreed = False
-            pause, delay = (self._interval, _SOON) if agreed else (min(delay, self._interval), min(delay * 2, 3600))
+            pause = self._interval if agreed else Backoff(_SOON, self._interval).delay(failures)
+            failures = 0 if agreed else failures + 1
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._wanted.wait(), pause)
             full = not agreed or self._wanted.is_set() or turn % _FULL_EVERY == 0
