@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -11,14 +10,14 @@ from pydantic import AfterValidator
 from perdure import CommaList, Context, Settings
 from perdure.apis.kubeslice import ServiceExport
 from perdure.objects.names import (
-    WORD,
     NamespaceName,
+    is_subdomain,
 )
 
 
 def _worker_name(name: str) -> str:
     """It goes into label values and the names of objects, so a bad one would fail every export."""
-    if len(name) > 63 or not re.fullmatch(rf"{WORD}(\.{WORD})*", name):
+    if len(name) > 63 or not is_subdomain(name):
         raise ValueError(f"{name!r} cannot name a KubeSlice worker: use up to 63 of a-z, 0-9 and inner '-' or '.'")
     return name
 

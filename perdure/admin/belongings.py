@@ -70,7 +70,7 @@ class _Survey(Preview):
 
 async def belongings(binding: Binding, obj: Json) -> dict[tuple[Kind, Key], State]:
     """From a listed cache. A `foreign` object is of a kind that the controller writes, and was read and left alone."""
-    controller, deleting = binding.controller, binding.deleting(obj)
+    controller, deleting = binding.controller, binding.controller.deleting(obj)
     keeping = _Survey(binding, obj)
     if not deleting:
         await keeping.survey(controller.workflow.ensure)

@@ -5,21 +5,22 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from perdure.admin import workers
 from perdure.admin.fleet import Fleet, blind_spots, list_once
 from perdure.base.errors import Unconfigured
 from perdure.durable import names
 from perdure.durable.messages import Standing
-from perdure.engine.binding import Binding
-from perdure.objects.kind import LOCAL, Json, Key
+from perdure.engine.binding import Binding, selection_of
+from perdure.kube.informer import Informer
+from perdure.objects.errors import ApiError
+from perdure.objects.kind import Json, Key
 from perdure.objects.names import SUSPEND
 from perdure.runtime.temporal.listing import ANY_QUEUE, list_open
 from perdure.sdk.controller import Controller
-from perdure.sdk.settings import Settings
-from perdure.sdk.steps import Workflow, add_finalizer
 
 NO_WORKFLOW = "NoWorkflow"
 
@@ -59,13 +60,33 @@ class Row:
         return self.deleting if self.phase == "Suspended" else self.phase not in ("Ready", "Gone")
 
 
+class _Listing(NamedTuple):
+    """A controller's objects in a cache. Without a `binding`, nothing else is needed to tell which concern it."""
+
+    controller: Controller
+    informer: Informer
+    binding: Binding | None = None
+
+    @property
+    def informers(self) -> Iterable[Informer]:
+        return self.binding.informers.values() if self.binding else [self.informer]
+
+    def error(self) -> ApiError | None:
+        return next(iter(blind_spots(self.binding)), None) if self.binding else self.informer.error
+
+    def needing_workflow(self) -> Iterator[Json]:
+        for obj in self.informer.store.objects.snapshot():
+            if self.binding.may_need_workflow(obj) if self.binding else not self.controller.is_done_with(obj):
+                yield obj
+
+
 class Census:
     """`notes` says what the last `rows` could not see."""
 
     def __init__(self, fleet: Fleet, namespace: str) -> None:
         self.notes: list[str] = []
         self._fleet, self._namespace = fleet, namespace
-        self._bindings: list[Binding] | None = None
+        self._listings: list[_Listing] | None = None
         self._lasting: list[str] = []
 
     async def rows(self) -> list[Row]:
@@ -86,19 +107,19 @@ class Census:
 
         queues |= {name: names.task_queue(name, cluster_id) for name in known}
         polled = {name for name, queue in queues.items() if await workers.pollers(client, queue)}
-        if self._bindings is None:
-            self._bindings = await self._bind(polled | known.keys())
-        in_use = {*known, *(binding.controller.name for binding in self._bindings), *(kinds if fleet.chosen else ())}
+        if self._listings is None:
+            self._listings = await self._list(polled | known.keys())
+        in_use = {*known, *(each.controller.name for each in self._listings), *(kinds if fleet.chosen else ())}
         self.notes = [f"no worker of {name} is polling, so nothing moves on" for name in sorted(in_use - polled)]
         self.notes += self._lasting
-        for binding in self._bindings:
-            rows += await self._without_workflow(binding, known.get(binding.controller.name, set()))
+        for listing in self._listings:
+            rows += await self._without_workflow(listing, known.get(listing.controller.name, set()))
         return sorted((row for row in rows if self._namespace in ("", row.namespace)), key=lambda row: row.identity)
 
     @contextlib.asynccontextmanager
     async def following(self) -> AsyncIterator[None]:
         """After the first `rows`, keeps the cached objects current."""
-        informers = {informer for binding in self._bindings or () for informer in binding.informers.values()}
+        informers = {informer for listing in self._listings or () for informer in listing.informers}
         tasks = [asyncio.create_task(informer.run()) for informer in informers]
         try:
             yield
@@ -107,34 +128,35 @@ class Census:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _bind(self, active: set[str]) -> list[Binding]:
+    async def _list(self, active: set[str]) -> list[_Listing]:
         """A CRD alone is no sign that Perdure is in charge, unless Temporal knows of no controller at all."""
-        fleet, bindings = self._fleet, []
+        fleet, listings = self._fleet, []
         for controller in fleet.controllers:
             if fleet.chosen or controller.name in active or (not active and await fleet.could_run(controller)):
                 try:
-                    bindings.append(self._binding(controller))
+                    listings.append(self._listing(controller))
                 except Unconfigured as error:
                     self._lasting.append(f"objects that lack a workflow are not shown: {error}")
-        await list_once(informer for binding in bindings for informer in binding.informers.values())
-        return bindings
+        await list_once(informer for listing in listings for informer in listing.informers)
+        return listings
 
-    def _binding(self, controller: Controller) -> Binding:
-        if controller.concerns or controller.ignores or controller.cluster != LOCAL:
-            return self._fleet.bind(controller)
-        # Every object needs a workflow, so the other watches, and the flags for them, can be done without.
-        namespace = self._fleet.namespace(controller, controller.kind)
-        own = replace(controller.watched[controller.kind], namespace=namespace, indexes=(), trim=_identity)
-        workflow = Workflow(controller.workflow.name, ensure=[add_finalizer])
-        alone = replace(controller, workflow=workflow, watches=[own], clusters={}, max_retry_delay=1, check_every=None)
-        return Binding(alone, Settings(), self._fleet.clusters)
+    def _listing(self, controller: Controller) -> _Listing:
+        fleet, kind = self._fleet, controller.kind
+        if controller.concerns or controller.ignores:
+            binding = fleet.bind(controller)
+            return _Listing(controller, binding.informers[kind], binding)
+        # The other watches, and the flags for them, can be done without.
+        selection = selection_of(
+            kind, replace(controller.watched[kind], trim=_identity), fleet.namespace(controller, kind)
+        )
+        return _Listing(controller, fleet.clusters.informer(fleet.client(controller, kind), selection))
 
-    async def _without_workflow(self, binding: Binding, known: set[Key]) -> list[Row]:
-        controller = binding.controller
-        if errors := blind_spots(binding):
-            self.notes.append(f"objects that lack a workflow of {controller.name} are not shown: {errors[0]}")
+    async def _without_workflow(self, listing: _Listing, known: set[Key]) -> list[Row]:
+        controller = listing.controller
+        if error := listing.error():
+            self.notes.append(f"objects that lack a workflow of {controller.name} are not shown: {error}")
             return []
-        missing = {Key.of(obj): obj for obj in _needing(binding) if Key.of(obj) not in known}
+        missing = {Key.of(obj): obj for obj in listing.needing_workflow() if Key.of(obj) not in known}
         workflows, rows = await self._fleet.workflows(controller), []
         for key, obj in missing.items():
             # Temporal's list lags a moment behind.
@@ -142,19 +164,9 @@ class Census:
                 rows.append(Row.of(controller.name, controller.kind.name, standing))
             else:
                 where = controller.name, controller.kind.name, key.namespace, key.name
-                rows.append(Row(*where, NO_WORKFLOW, "", "no worker has taken it up", binding.deleting(obj)))
+                rows.append(Row(*where, NO_WORKFLOW, "", "no worker has taken it up", controller.deleting(obj)))
         return rows
 
 
 def _identity(obj: Json) -> Json:
     return {"metadata": {"labels": obj["metadata"].get("labels")}}
-
-
-def _needing(binding: Binding) -> Iterator[Json]:
-    for obj in binding.all(binding.controller.kind):
-        try:
-            needed = binding.needs_workflow(obj)
-        except Exception:  # as in the audit, its workflow would report that
-            needed = True
-        if needed:
-            yield obj

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from perdure.base.report import Problem
+from perdure.base.report import Problem, gravest_first
 from perdure.objects.kind import Key
 
 Mode = Literal["ensure", "delete", "sweep", "suspended", "gone"]
@@ -32,7 +32,6 @@ _PHASES: dict[str, Phase] = {
     "suspended": "Suspended",
     "gone": "Gone",
 }
-_GRAVITY = ("failed", "refused", "waiting")
 _MOST_CAUSES = 5
 
 
@@ -42,10 +41,6 @@ def newest(*versions: Mapping[str, int]) -> Versions:
         for watch, version in each.items():
             merged[watch] = max(version, merged.get(watch, 0))
     return merged
-
-
-def gravest_first(problems: Iterable[Problem]) -> list[Problem]:
-    return sorted(problems, key=lambda problem: _GRAVITY.index(problem.outcome))
 
 
 class Wake(BaseModel):

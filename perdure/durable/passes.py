@@ -9,7 +9,7 @@ from typing import Any
 from temporalio import workflow
 
 from perdure.base.backoff import Backoff
-from perdure.base.report import Problem
+from perdure.base.report import Problem, gravest_first
 from perdure.durable import calls, display
 from perdure.durable.messages import (
     MOST_CHANGES,
@@ -21,10 +21,10 @@ from perdure.durable.messages import (
     State,
     Task,
     Wake,
-    gravest_first,
     newest,
 )
 from perdure.durable.names import CHECK, PLAN, REPORT
+from perdure.durable.stages import in_turn
 
 _GRACE = 2  # a call that is about to succeed is not worth cancelling
 
@@ -58,16 +58,14 @@ class Pass:
         record.trace, record.steps = plan.trace or record.trace, list(plan.ran)
         if plan.subject and plan.subject.uid != state.uid:
             state.uid, state.progress = plan.subject.uid, {}
-        for stage in plan.stages:
-            if self.stale or (stage.needs_all and record.problems):
+        for stage in in_turn(plan.stages, record.problems):
+            if self.stale:
                 break
             record.steps += stage.steps
             state.running = stage.steps
             if stage.remote:  # local steps are over before a query can be answered
                 workflow.set_current_details(display.details(state))
-            results = await asyncio.gather(*(self._step(step, stage) for step in stage.steps))
-            if not stage.go_on and any(result.problems for result in results):
-                break
+            await asyncio.gather(*(self._step(step, stage) for step in stage.steps))
         state.running = []
         self._reported = [problem for problem in record.problems if problem.step != REPORT]
         if plan.stages and not self.stale and (plan.has_status or record.problems):
@@ -117,7 +115,7 @@ class Pass:
             waits.append(check(state.check_at, self.plan.check_every))
         await asyncio.gather(*map(again, self.failures), *waits)
 
-    async def _step(self, step: str, stage: PlannedStage) -> Result:
+    async def _step(self, step: str, stage: PlannedStage) -> None:
         state, task = self._state, self._task(step)
         if step in stage.long:
             if not state.backoffs:
@@ -134,7 +132,6 @@ class Pass:
         else:
             result = await calls.local(step, task, Result)
         self._absorb(result)
-        return result
 
     def _task(self, step: str, **more: Any) -> Task:
         state = self._state
@@ -153,7 +150,7 @@ class Pass:
         state = self._state
         self._learn(result)
         self.stale |= result.stale
-        self.record.problems = gravest_first(self.record.problems + result.problems)
+        self.record.problems[:] = gravest_first(self.record.problems + result.problems)
         if result.after is not None:
             due = workflow.time() + result.after
             state.resume_at = min(due, state.resume_at or due)

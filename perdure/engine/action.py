@@ -9,7 +9,6 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from perdure.base.errors import Interruption
 from perdure.base.redaction import redact
 from perdure.base.text import clip
 from perdure.durable.messages import Task, Versions, newest
@@ -18,6 +17,7 @@ from perdure.engine.attempts import Attempt, Lapsed
 from perdure.engine.binding import Binding, watch_name
 from perdure.engine.reads import Reads
 from perdure.engine.repeats import accusation
+from perdure.engine.step import Overtaken
 from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError, NotFound
 from perdure.objects.fields import held, version_of
@@ -34,13 +34,6 @@ log = logging.getLogger(__name__)
 _CONFIRMED_SECONDS = 1
 _SECOND_LOOK_SECONDS = 2
 _DECISIVE = ("uid", "generation", "deletionTimestamp", "labels", "annotations", "finalizers")
-
-
-class Overtaken(Interruption):
-    """Something that the step read has changed, so it starts again."""
-
-    def __init__(self, message: str) -> None:
-        self.message = message
 
 
 class Action(Reads):
@@ -102,7 +95,7 @@ class Action(Reads):
     async def record(self, subject: Json, notice: Notice) -> None:
         recorder, said = self.binding.recorder, (notice.reason, notice.message)
         told = self.kind.cluster != LOCAL and said in recorder.standing(subject, self.step)
-        if told or (self.active() and await recorder.record(self.kind.cluster, subject, notice)):
+        if told or (self.active() and await recorder.record(self.kind, subject, notice)):
             self.said.add(said)
 
     async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str) -> None:
@@ -212,12 +205,16 @@ class Action(Reads):
         cached = self.binding.get(self.kind, self.key.name, self.key.namespace)
         if cached is None or cached["metadata"]["uid"] != self.subject["metadata"]["uid"]:
             return True
-        return self.binding.deleting(cached) > self.binding.deleting(self.subject)
+        return self.binding.controller.deleting(cached) > self.binding.controller.deleting(self.subject)
 
     async def _take_back(self, kind: Kind, created: Json) -> None:
         """A creation can land long after it was decided, when the clean-up that should have covered it is over."""
         live = await self._fetch(self.kind, Key(*self.key[:2]))
-        if live is None or live["metadata"]["uid"] != self.subject["metadata"]["uid"] or self.binding.deleting(live):
+        if (
+            live is None
+            or live["metadata"]["uid"] != self.subject["metadata"]["uid"]
+            or self.binding.controller.deleting(live)
+        ):
             await self.binding.clients[kind.cluster].delete(kind, created)
             raise Lapsed
 

@@ -11,16 +11,16 @@ from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from perdure.base.errors import Failed
+from perdure.base.report import sooner
 from perdure.durable.calls import STEP_SECONDS
 from perdure.durable.messages import MOST_CHANGES, Plan, Result, Subject, Task, newest
 from perdure.durable.names import CHECK, PLAN, REPORT
-from perdure.engine.action import Action, Overtaken
+from perdure.engine.action import Action
 from perdure.engine.attempts import Attempt, Lapsed, Pulse
 from perdure.engine.binding import Binding
 from perdure.engine.plan import Outlook, make_plan
 from perdure.engine.rehearsal import Check, Rehearsal
-from perdure.engine.step import RESTARTS, Ending, call_step, expected, judge, look, reporter, sooner
+from perdure.engine.step import Ending, expected, judge, reporter, run_step, time_limit
 from perdure.objects.kind import Key
 from perdure.objects.names import SUSPEND
 from perdure.sdk.steps import StepFunction
@@ -70,7 +70,7 @@ class Activity:
             else:
                 await self._step(name, task, task.subject, action, result)
         except Exception as error:
-            self._note(self._judge(name, error), result)
+            self._note(judge(self._binding.controller, name, error), result)
 
     async def _plan(self, task: Task, action: Action, plan: Plan, *, check: bool) -> None:
         binding = self._binding
@@ -78,7 +78,7 @@ class Activity:
         plan.trace = "" if task.trace else traces.traceparent()
         rehearsal = (Check if check else Rehearsal)(binding, task.key, task.versions)
         rehearsal.unreachable = action.unreachable
-        async with asyncio.timeout(STEP_SECONDS):
+        async with time_limit(STEP_SECONDS):
             outlook = await make_plan(rehearsal)
         if task.failure is not None:
             return  # the workflow plans again, now that planning works
@@ -105,11 +105,8 @@ class Activity:
         controller, began = self._binding.controller, time.perf_counter()
         run, step = self._function(name, task, subject), controller.workflow.steps.get(name)
         with logs.about(step=name):
-            try:
-                async with asyncio.timeout(None if step and step.long else STEP_SECONDS):
-                    ending = await self._run(name, run, subject, action) if run else None
-            except Exception as error:
-                ending = self._judge(name, error)
+            seconds = None if step and step.long else STEP_SECONDS
+            ending = await run_step(action, name, run, seconds, subject) if run and subject else None
             await action.settle()
             action.versions = newest(action.versions, action.written)
             if ending is None:
@@ -125,24 +122,6 @@ class Activity:
             return reporter(controller, subject, task.problems)
         step = controller.workflow.steps.get(name)
         return step.run if step else None
-
-    async def _run(self, name: str, run: StepFunction, planned: Subject | None, action: Action) -> Ending | None:
-        """None if the plan no longer holds."""
-        trouble = ""
-        for _ in range(RESTARTS):
-            subject, obj = await look(action)
-            if obj is None or subject != planned:
-                return None
-            try:
-                return await call_step(action, obj, name, run)
-            except Overtaken as overtaken:
-                trouble = overtaken.message
-                log.debug("starting again: %s", trouble)
-        return self._judge(name, Failed(trouble))
-
-    def _judge(self, name: str, error: Exception) -> Ending:
-        error = Failed(f"it took longer than {STEP_SECONDS} s") if isinstance(error, TimeoutError) else error
-        return judge(self._binding.controller, name, error)
 
     def _note(self, ending: Ending, result: Result) -> None:
         if (problem := ending.problem) is None:

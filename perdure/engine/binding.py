@@ -13,16 +13,21 @@ from perdure.engine.repeats import Fights, Futile
 from perdure.kube.clusters import Clusters
 from perdure.kube.informer import Informer, Selection
 from perdure.kube.lists import SharedLists
-from perdure.objects.fields import finalizers_of, suspended, terminating
+from perdure.objects.fields import finalizers_of, suspended
 from perdure.objects.index import Index
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.sdk.controller import Controller, configured
 from perdure.sdk.settings import Settings
+from perdure.sdk.watches import Watch
 
 
 @cache
 def watch_name(kind: Kind) -> str:
     return kind.resource if kind.cluster == LOCAL else f"{kind.cluster}/{kind.resource}"
+
+
+def selection_of(kind: Kind, watch: Watch, namespace: str) -> Selection:
+    return Selection(kind, namespace, tuple(watch.labels.items()), watch.trim, watch.name)
 
 
 class Binding:
@@ -33,14 +38,13 @@ class Binding:
         self.clients = {LOCAL: clusters.local} | {name: clusters.other(name, path) for name, path in others.items()}
         self.informers: dict[Kind, Informer] = {}
         for kind, watch in controller.watched.items():
-            namespace, labels = configured(watch.namespace, settings), tuple(watch.labels.items())
-            selection = Selection(kind, namespace, labels, watch.trim, watch.name)
+            selection = selection_of(kind, watch, configured(watch.namespace, settings))
             self.informers[kind] = informer = clusters.informer(self.clients[kind.cluster], selection)
             for index in watch.indexes:
                 informer.store.add_index(index)
         self.max_retry_delay: float = configured(controller.max_retry_delay, settings)
         self.check_every: float | None = configured(controller.check_every, settings)
-        self.recorder = Recorder(self.clients)
+        self.recorder = Recorder(controller.name, self.clients)
         self.lists = SharedLists()
         self.futile = Futile()
         self.fights = Fights()
@@ -77,25 +81,27 @@ class Binding:
         """How far each watch has come."""
         return {watch_name(kind): informer.mark for kind, informer in self.informers.items() if informer.mark}
 
-    def deleting(self, obj: Json) -> bool:
-        return terminating(obj) and not self.controller.ensure_until_gone
-
     def needs_workflow(self, obj: Json) -> bool:
         controller = self.controller
-        if controller.ignores and controller.ignores(self, obj):
+        if (controller.ignores and controller.ignores(self, obj)) or controller.is_done_with(obj):
             return False
-        if controller.releases in finalizers_of(obj):
+        return controller.releases in finalizers_of(obj) or not controller.concerns or controller.concerns(self, obj)
+
+    def may_need_workflow(self, obj: Json) -> bool:
+        """True also if the controller cannot tell, so that the object's workflow reports why."""
+        try:
+            return self.needs_workflow(obj)
+        except Exception:
             return True
-        if self.deleting(obj) and not controller.delete_without_finalizer:
-            return False
-        return controller.concerns is None or controller.concerns(self, obj)
 
     def subject(self, key: Key, obj: Json | None) -> Subject:
         if obj is None:
             return Subject(mode="gone")
         meta = obj["metadata"]
         mode = self._mode(key, obj)
-        return Subject(mode=mode, uid=meta["uid"], generation=meta.get("generation", 0), deleting=self.deleting(obj))
+        return Subject(
+            mode=mode, uid=meta["uid"], generation=meta.get("generation", 0), deleting=self.controller.deleting(obj)
+        )
 
     def _mode(self, key: Key, obj: Json) -> Mode:
         if key.kind:
@@ -105,7 +111,7 @@ class Binding:
         suspends = self.controller.suspends
         if any(suspended(each) for _, each in suspends(self, obj)) if suspends else suspended(obj):
             return "suspended"
-        return "delete" if self.deleting(obj) else "ensure"
+        return "delete" if self.controller.deleting(obj) else "ensure"
 
     def _informer(self, kind: Kind) -> Informer:
         if kind not in self.informers:

@@ -1,16 +1,18 @@
-"""Records Events: counts repeats, throttles them, and remembers which ones a step has already raised."""
+"""Builds and records Events: counts repeats, throttles them, and remembers which ones a step has raised."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
+import time
 from collections.abc import Hashable, Mapping
 
 from perdure.apis.builtin import EVENT
 from perdure.base.recent import Buckets, Recent
 from perdure.kube.client import Client
 from perdure.objects.errors import ApiError, NotFound
-from perdure.objects.kind import LOCAL, Json, Key
+from perdure.objects.fields import timestamp
+from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.sdk.access import Notice
 
 log = logging.getLogger(__name__)
@@ -23,8 +25,8 @@ Said = tuple[str, str]
 
 
 class Recorder:
-    def __init__(self, clients: Mapping[str, Client]) -> None:
-        self._clients = clients
+    def __init__(self, controller: str, clients: Mapping[str, Client]) -> None:
+        self._controller, self._clients = controller, clients
         self._standing: Recent[Hashable, frozenset[Said]] = Recent(_REMEMBERED)
         self._stored: Recent[Hashable, tuple[Key, int]] = Recent(_REMEMBERED)
         self._throttle = Buckets(_BURST, 1 / _REFILL_SECONDS)
@@ -39,16 +41,36 @@ class Recorder:
         else:
             self._standing.pop(_slot(subject, step), None)
 
-    async def record(self, cluster: str, subject: Json, notice: Notice) -> bool:
+    def build(self, kind: Kind, subject: Json, notice: Notice) -> Json | None:
+        """None if the controller drops it."""
+        meta, now = subject["metadata"], timestamp()
+        about = {field: meta[field] for field in ("namespace", "name", "uid") if field in meta}
+        event = {
+            "metadata": {
+                "name": f"{meta['name'][:236].rstrip('.-')}.{time.time_ns():x}",
+                "namespace": meta.get("namespace", "default"),
+            },
+            "involvedObject": {"apiVersion": kind.api_version, "kind": kind.name, **about},
+            "type": "Warning" if notice.warning else "Normal",
+            "reason": notice.reason,
+            "message": notice.message,
+            "source": {"component": f"perdure-{self._controller}"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        return notice.reshape(event) if notice.reshape else event
+
+    async def record(self, kind: Kind, subject: Json, notice: Notice) -> bool:
         """False if it should be tried again in a later pass."""
-        uid, event = subject["metadata"]["uid"], notice.build()
+        uid, event = subject["metadata"]["uid"], self.build(kind, subject, notice)
         if event is None or self._throttle.take((uid, notice.reason)):
             return True
         # As in client-go, the message does not tell apart Events that name an action.
         series = uid, notice.reason, event.get("action") or notice.message
         try:
             async with asyncio.timeout(_PATIENCE):
-                await self._store(cluster, series, event)
+                await self._store(kind.cluster, series, event)
         except (ApiError, TimeoutError) as error:
             if not (isinstance(error, ApiError) and error.namespace_terminating):
                 log.warning("the Event %s was not recorded: %s", notice.reason, str(error) or "no answer came in time")

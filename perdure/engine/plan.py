@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from perdure.base.report import Problem
+from perdure.base.report import Problem, sooner
 from perdure.durable.messages import PlannedStage, Subject
 from perdure.durable.names import REPORT
+from perdure.durable.stages import in_turn
 from perdure.engine.rehearsal import Check, Work
-from perdure.engine.step import call_step, look, reporter, sooner
+from perdure.engine.step import call_step, look, reporter
 from perdure.objects.fields import finalizers_of
 from perdure.objects.kind import Json
 from perdure.sdk.controller import Controller
@@ -34,10 +35,6 @@ def stages_for(controller: Controller, subject: Subject, obj: Json) -> Sequence[
     return {"ensure": controller.ensure, "sweep": controller.workflow.sweep}.get(subject.mode, ())
 
 
-def needs_all(stage: Stage) -> bool:
-    return remove_finalizer in stage.steps
-
-
 async def make_plan(access: Check) -> Outlook:
     """Rehearses up to the first stage with work. Later ones may depend on that work, so they all run."""
     controller = access.binding.controller
@@ -45,17 +42,12 @@ async def make_plan(access: Check) -> Outlook:
     outlook = Outlook(subject)
     if obj is None or subject.mode in ("gone", "suspended"):
         return outlook
-    for stage in stages_for(controller, subject, obj):
-        if needs_all(stage) and outlook.problems:
-            break
-        known = len(outlook.problems)
+    for stage in in_turn(stages_for(controller, subject, obj), outlook.problems):
         steps = list(stage.steps)
         if not outlook.stages:
             steps = [step for step in steps if await _has_work(access, obj, step.name, step.run, outlook)]
         if steps:
             outlook.stages.append(_planned(stage, steps))
-        if len(outlook.problems) > known and not stage.go_on:
-            break
     if not outlook.stages:
         await _has_work(access, obj, REPORT, reporter(controller, subject, outlook.problems[:]), outlook)
         if subject.mode == "delete" and not outlook.problems:
@@ -84,5 +76,5 @@ def _planned(stage: Stage, steps: Sequence[Step]) -> PlannedStage:
         remote=[step.name for step in steps if step.remote],
         long=[step.name for step in steps if step.long],
         go_on=stage.go_on,
-        needs_all=needs_all(stage),
+        needs_all=stage.needs_all,
     )

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import asyncio
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from perdure.base.errors import Failed, Waiting
+from perdure.base.errors import Waiting
 from perdure.base.redaction import redact
-from perdure.base.report import Problem
+from perdure.base.report import Problem, sooner
 from perdure.durable.names import REPORT
-from perdure.engine.action import Overtaken
+from perdure.durable.stages import in_turn
 from perdure.engine.binding import Binding
 from perdure.engine.overlay import Overlay, Place
-from perdure.engine.plan import needs_all, stages_for
+from perdure.engine.plan import stages_for
 from perdure.engine.reads import Reads, Seen
-from perdure.engine.step import RESTARTS, Ending, call_step, judge, look, reporter, sooner
+from perdure.engine.step import Ending, Overtaken, judge, look, reporter, run_step
 from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError
 from perdure.objects.fields import has_labels
@@ -99,29 +98,13 @@ class Preview(Reads):
             self._remark("suspended", "nothing is done for it until it is resumed")
             return
         self._due(self.binding.check_every)
-        for stage in stages_for(controller, subject, obj):
-            if needs_all(stage) and problems:
-                break
-            known = len(problems)
+        for stage in in_turn(stages_for(controller, subject, obj), problems):
             for step in stage.steps:
                 self._note(await self.attempt(step.name, step.run), problems)
-            if len(problems) > known and not stage.go_on:
-                break
         self._note(await self.attempt(REPORT, reporter(controller, subject, problems[:])), problems)
 
     async def attempt(self, name: str, run: StepFunction) -> Ending:
-        failure = Failed(f"it took longer than {_STEP_SECONDS} s")
-        try:
-            async with asyncio.timeout(_STEP_SECONDS):
-                for _ in range(RESTARTS):
-                    _, obj = await look(self)
-                    try:
-                        return await call_step(self, obj, name, run) if obj else Ending()
-                    except Overtaken as overtaken:
-                        failure = Failed(overtaken.message)
-        except TimeoutError:
-            pass
-        return judge(self.binding.controller, name, failure)
+        return await run_step(self, name, run, _STEP_SECONDS) or Ending()
 
     async def get_live(self, kind: Kind, key: Key) -> Json | None:
         overlaid = self._overlaid(kind)

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 from perdure.base.errors import Waiting
+from perdure.base.report import sooner
 from perdure.durable.messages import Versions
 from perdure.engine import threads
 from perdure.engine.binding import Binding, watch_name
@@ -47,9 +48,11 @@ class Reads(ABC):
         self.kind = binding.controller.kind
         self.subject: Json = {}
         self.said: set[Said] = set()
+        self.reminder: float | None = None
+        """Seconds until the step wants to run again, if it does not end as done."""
 
     def begin(self, step: str, kind: Kind, subject: Json) -> None:
-        self.step, self.kind, self.subject, self.said = step, kind, subject, set()
+        self.step, self.kind, self.subject, self.said, self.reminder = step, kind, subject, set(), None
 
     def end(self) -> None:
         """The step has run to its end, well or badly."""
@@ -165,6 +168,9 @@ class Reads(ABC):
 
     def look_past(self, wait: Waiting) -> None:
         raise wait
+
+    def remind(self, seconds: float | None) -> None:
+        self.reminder = sooner(self.reminder, seconds)
 
     def keeps(self, write: Write) -> None:  # noqa: B027
         """An update was not needed."""

@@ -39,7 +39,7 @@ class Check(Reads):
         said = notice.reason, notice.message
         if said in self.binding.recorder.standing(subject, self.step):
             self.said.add(said)
-        elif notice.build() is not None:
+        elif self.binding.recorder.build(self.kind, subject, notice) is not None:
             raise Work
 
     async def vet(self, write: Write) -> None:

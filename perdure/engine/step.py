@@ -1,16 +1,19 @@
-"""Calls a step function, and turns however it ends into a result. This is the one place that judges errors."""
+"""Calls a step function, again if what it read has changed, and turns however it ends into a result."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.base.errors import Interruption, InvalidObject, Refused, StepError, Waiting
+from perdure.base.errors import Failed, Interruption, InvalidObject, StepError, Waiting
 from perdure.base.redaction import redact
-from perdure.base.report import Problem, Report
+from perdure.base.report import Problem, Report, gravest_first, sooner
 from perdure.base.text import clip
-from perdure.durable.messages import Subject, gravest_first
+from perdure.durable.messages import Subject
 from perdure.durable.names import REPORT
 from perdure.engine.reads import Reads
 from perdure.objects.errors import ApiError
@@ -19,11 +22,18 @@ from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
 from perdure.sdk.steps import StepFunction
 
-RESTARTS = 10
-"""How often in a row a step starts again because what it read has changed."""
+log = logging.getLogger(__name__)
 
+_RESTARTS = 10  # how often in a row a step starts again because what it read has changed
 _LONGEST_MESSAGE = 1000
 _SHORTEST_WAIT, _LONGEST_WAIT = 1, 365 * 86400
+
+
+class Overtaken(Interruption):
+    """Something that the step read has changed, so it starts again."""
+
+    def __init__(self, message: str) -> None:
+        self.message = message
 
 
 @dataclass(frozen=True)
@@ -33,10 +43,6 @@ class Ending:
     problem: Problem | None = None
     after: float | None = None
     error: Exception | None = None
-
-
-def sooner(*delays: float | None) -> float | None:
-    return min((each for each in delays if each is not None), default=None)
 
 
 async def look(access: Reads) -> tuple[Subject, Json | None]:
@@ -49,6 +55,35 @@ async def look(access: Reads) -> tuple[Subject, Json | None]:
     if obj and (binding.controller.concerns or binding.controller.ignores or binding.controller.suspends):
         await access.view_caught_up()
     return binding.subject(key, obj), obj
+
+
+async def run_step(
+    access: Reads, step: str, run: StepFunction, seconds: float | None, planned: Subject | None = None
+) -> Ending | None:
+    """None if the object has gone, or is no longer as it was `planned`."""
+    try:
+        async with time_limit(seconds):
+            for _ in range(_RESTARTS):
+                subject, obj = await look(access)
+                if obj is None or planned not in (None, subject):
+                    return None
+                try:
+                    return await call_step(access, obj, step, run)
+                except Overtaken as overtaken:
+                    trouble = overtaken.message
+                    log.debug("starting again: %s", trouble)
+        raise Failed(trouble)
+    except Exception as error:
+        return judge(access.binding.controller, step, error)
+
+
+@asynccontextmanager
+async def time_limit(seconds: float | None) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise Failed(f"it took longer than {seconds} s") from None
 
 
 async def call_step(access: Reads, obj: Json, step: str, run: StepFunction) -> Ending:
@@ -65,28 +100,32 @@ async def call_step(access: Reads, obj: Json, step: str, run: StepFunction) -> E
             if step != REPORT:
                 access.warn(f"passed over: {error}")
         else:
-            ending = judge(binding.controller, step, error, cleaning=binding.deleting(obj) or bool(key.kind))
+            ending = judge(binding.controller, step, error, ctx, access.reminder)
     except BaseExceptionGroup as group:  # from a step's own TaskGroup
-        raise _first(group.subgroup(Interruption) or group) from None
+        raise next(_leaves(group.subgroup(Interruption) or group)) from None
     access.end()
     return ending
 
 
-def _first(group: BaseException) -> Any:
-    return _first(group.exceptions[0]) if isinstance(group, BaseExceptionGroup) else group
+def _leaves(error: BaseException) -> Iterator[Any]:
+    if isinstance(error, BaseExceptionGroup):
+        for each in error.exceptions:
+            yield from _leaves(each)
+    else:
+        yield error
 
 
-def judge(controller: Controller, step: str, error: Exception, *, cleaning: bool = False) -> Ending:
-    """Only a step can refuse a clean-up: no event would tell when a webhook that denies it has gone."""
-    error = _first(error)
+def judge(
+    controller: Controller, step: str, raised: Exception, ctx: Context | None = None, reminder: float | None = None
+) -> Ending:
+    """`ctx` is None for an error of the engine's own work around a step."""
+    errors = list(_leaves(raised))
+    outcome, error = controller.gravest(errors, ctx.kind if ctx else controller.kind, ctx.raw if ctx else None)
     reason = error.reason if isinstance(error, StepError) else ""
     text = str(error) if expected(error) else ": ".join(filter(None, (type(error).__name__, str(error))))
-    message = clip(redact(text), _LONGEST_MESSAGE)
-    if isinstance(error, Waiting):
-        after = None if error.after is None else min(max(_SHORTEST_WAIT, error.after), _LONGEST_WAIT)
-        return Ending(Problem(step, "waiting", reason, message), after)
-    refused = isinstance(error, Refused) if cleaning or isinstance(error, StepError) else controller.refuses(error)
-    return Ending(Problem(step, "refused" if refused else "failed", reason, message), error=error)
+    if (after := sooner(reminder, *(each.after for each in errors if isinstance(each, Waiting)))) is not None:
+        after = min(max(_SHORTEST_WAIT, after), _LONGEST_WAIT)
+    return Ending(Problem(step, outcome, reason, clip(redact(text), _LONGEST_MESSAGE)), after, error)
 
 
 def expected(error: Exception) -> bool:

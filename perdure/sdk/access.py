@@ -43,11 +43,12 @@ class Write:
 
 @dataclass(frozen=True)
 class Notice:
-    """An Event about the workflow's object. `build` gives its body, or None if the controller drops it."""
+    """An Event about the workflow's object. `reshape` is given its body, and may drop it by returning None."""
 
     reason: str
     message: str
-    build: Callable[[], Json | None]
+    warning: bool
+    reshape: Callable[[Json], Json | None] | None
 
 
 class Access(Protocol):
@@ -60,6 +61,8 @@ class Access(Protocol):
     def warn(self, message: str) -> None: ...
 
     def look_past(self, wait: Waiting) -> None: ...
+
+    def remind(self, seconds: float | None) -> None: ...
 
     def keeps(self, write: Write) -> None: ...
 

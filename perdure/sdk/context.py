@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, cast, overload
@@ -10,10 +9,11 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, cast, overload
 from pydantic import BaseModel, ValidationError
 from typing_extensions import TypeVar
 
-from perdure.base.errors import InvalidObject, Refused, Waiting
+from perdure.base.errors import InvalidObject, Waiting
 from perdure.base.redaction import redact
+from perdure.base.report import sooner
 from perdure.base.text import clip
-from perdure.objects.fields import finalizers_of, terminating, timestamp
+from perdure.objects.fields import finalizers_of, terminating
 from perdure.objects.index import AllOf, Index
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.resource import Resource
@@ -164,11 +164,14 @@ class Context(Generic[R, S]):
 
     async def event(self, reason: str, message: str, *, warning: bool = False) -> None:
         """Records an Event about the object. Repeats are counted and throttled, and a failure is only logged."""
-        message = clip(redact(message), 1024)
-        await self._access.record(self.raw, Notice(reason, message, partial(self._event, reason, message, warning)))
+        reshape = partial(self._controller.events, self) if self._controller.events else None
+        await self._access.record(self.raw, Notice(reason, clip(redact(message), 1024), warning, reshape))
 
     async def each(self, items: Iterable[T], work: Callable[[T], Awaitable[object]]) -> None:
-        """Does `work` for every item, whatever happens to the others, and then raises the gravest error."""
+        """Does `work` for every item, whatever happens to the others, and then raises the gravest error.
+
+        If some items wait for a time, the step runs again at the soonest, whichever error is raised.
+        """
         errors: list[Exception] = []
         for item in items:
             try:
@@ -176,7 +179,9 @@ class Context(Generic[R, S]):
             except Exception as error:
                 errors.append(error)
         if errors:
-            raise min(errors, key=self._mildness)
+            # A refusal is not looked at again, so a wait beside it must keep its timer.
+            self._access.remind(sooner(*(error.after for error in errors if isinstance(error, Waiting))))
+            raise self._controller.gravest(errors, self.kind, self.raw)[1]
 
     @overload
     async def probe(self, read: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
@@ -222,30 +227,6 @@ class Context(Generic[R, S]):
         if write.verb == "update" and write.kind == self.kind and write.key[:2] == self.key[:2]:
             self.raw = stored
         return stored
-
-    def _mildness(self, error: Exception) -> tuple[int, float]:
-        if isinstance(error, Waiting):
-            return 2, float("inf") if error.after is None else error.after
-        return int(isinstance(error, Refused) or self._controller.refuses(error)), 0
-
-    def _event(self, reason: str, message: str, warning: bool) -> Json | None:
-        meta, now = self.raw["metadata"], timestamp()
-        about = {field: meta[field] for field in ("namespace", "name", "uid") if field in meta}
-        event = {
-            "metadata": {
-                "name": f"{meta['name'][:236].rstrip('.-')}.{time.time_ns():x}",
-                "namespace": meta.get("namespace", "default"),
-            },
-            "involvedObject": {"apiVersion": self.kind.api_version, "kind": self.kind.name, **about},
-            "type": "Warning" if warning else "Normal",
-            "reason": reason,
-            "message": message,
-            "source": {"component": f"perdure-{self._controller.name}"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
-        return self._controller.events(self, event) if self._controller.events else event
 
 
 def _creation(kind: Kind, manifest: Json) -> Write:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
-from perdure.base.errors import UsageError
-from perdure.base.report import Report
+from perdure.base.errors import Refused, StepError, UsageError, Waiting
+from perdure.base.report import Outcome, Report, rank
 from perdure.objects.errors import ApiError
+from perdure.objects.fields import finalizers_of, terminating
 from perdure.objects.kind import LOCAL, Json, Kind
 from perdure.objects.names import PREFIX, is_label
 from perdure.objects.resource import Resource
@@ -123,6 +125,33 @@ class Controller:
     def ensure(self) -> tuple[Stage, ...]:
         listed = any(add_finalizer in stage.steps for stage in self.workflow.ensure)
         return self.workflow.ensure if listed or not self.finalizer else (Stage(add_finalizer), *self.workflow.ensure)
+
+    def deleting(self, obj: Json) -> bool:
+        return terminating(obj) and not self.ensure_until_gone
+
+    def is_done_with(self, obj: Json) -> bool:
+        """Whether an object is on its way out, and has no need of the delete steps."""
+        return self.deleting(obj) and not (self.delete_without_finalizer or self.releases in finalizers_of(obj))
+
+    def gravest(self, errors: Sequence[Exception], kind: Kind, obj: Json | None) -> tuple[Outcome, Exception]:
+        """The error that decides how a step for this object ends, and how. Of waits, that is the shortest.
+
+        Only a step can refuse a deletion or a sweep: no event would tell when a webhook that denies it has gone.
+        """
+        cleaning = kind != self.kind or bool(obj and self.deleting(obj))
+
+        def outcome(error: Exception) -> Outcome:
+            if isinstance(error, Waiting):
+                return "waiting"
+            refused = isinstance(error, Refused) if cleaning or isinstance(error, StepError) else self.refuses(error)
+            return "refused" if refused else "failed"
+
+        def order(error: Exception) -> tuple[int, float]:
+            after = error.after if isinstance(error, Waiting) else None
+            return rank(outcome(error)), math.inf if after is None else after
+
+        error = min(errors, key=order)
+        return outcome(error), error
 
     def _brought(self) -> list[Watch]:
         return [watch for each in self.workflow.steps.values() for watch in each.watches]

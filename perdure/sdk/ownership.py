@@ -12,6 +12,7 @@ from perdure.base.digest import digest
 from perdure.objects.fields import (
     annotations_of,
     controller_of,
+    dig,
     labels_of,
     refers_to,
 )
@@ -71,7 +72,7 @@ class Owner:
         label = labels_of(child).get(OWNER)
         if label is None and Note.on(self._kind, child) is None:
             # As the operator that this one replaces will have left it.
-            return (controller_of(child) or {}).get("uid") == self._uid
+            return bool(dig(controller_of(child), "uid") == self._uid)
         return bool(self.note_on(child)) or (label == self.label and not self._lost(child))
 
     def _lost(self, child: Json) -> bool:

@@ -91,6 +91,8 @@ class Stage:
                 raise UsageError(f"{getattr(each, '__name__', each)!r} is not a step: decorate it with @step")
         self.steps = steps
         self.go_on = go_on
+        self.needs_all = remove_finalizer in steps
+        """It runs only if every step before it is done."""
 
 
 @step

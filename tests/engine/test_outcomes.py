@@ -3,7 +3,7 @@
 import pytest
 
 from perdure import ApiError, Index, Waiting
-from perdure.apis.builtin import CONFIG_MAP, SECRET
+from perdure.apis.builtin import CONFIG_MAP, SECRET, SERVICE
 from perdure.engine.repeats import Fights
 from perdure.engine.step import judge
 from perdure.sdk.access import Write
@@ -12,8 +12,9 @@ from tests.support.marker import MARKER
 
 def test_a_denied_clean_up_is_retried_though_a_denied_write_is_not():
     denial = ApiError("delete Service a/b", 400, "admission webhook denied the request")
-    outcomes = [judge(MARKER, "remove", denial, cleaning=cleaning).problem.outcome for cleaning in (False, True)]
-    assert outcomes == ["refused", "failed"]
+    live, going = {"metadata": {}}, {"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}
+    cases = ((CONFIG_MAP, live), (CONFIG_MAP, going), (SERVICE, live))
+    assert [MARKER.gravest([denial], *case)[0] for case in cases] == ["refused", "failed", "failed"]
 
 
 @pytest.mark.parametrize(("asked", "given"), [(-5, 1), (0, 1), (30, 30), (float("inf"), 365 * 86400), (None, None)])

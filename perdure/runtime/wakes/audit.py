@@ -12,7 +12,6 @@ from temporalio.service import RPCError
 
 from perdure.base.backoff import Backoff
 from perdure.engine.binding import Binding
-from perdure.objects.kind import Json, Key
 from perdure.runtime.temporal.workflows import Workflows
 from perdure.runtime.wakes.roster import Roster
 from perdure.runtime.wakes.router import Router
@@ -68,14 +67,7 @@ class Audit:
         agreed = self._roster.replace(found, began)
         primary = self._binding.informers[self._binding.controller.kind]
         if primary.synced:
-            needed = {key for key, obj in primary.store.objects.items() if self._needs_workflow(key, obj)}
+            needed = {key for key, obj in primary.store.objects.items() if self._binding.may_need_workflow(obj)}
             router.queue_all(needed.symmetric_difference(self._roster.open), _CAUSE)
             router.sweep(_CAUSE)
         return agreed and primary.synced
-
-    def _needs_workflow(self, key: Key, obj: Json) -> bool:
-        try:
-            return self._binding.needs_workflow(obj)
-        except Exception as error:  # its own workflow will report that
-            log.debug("cannot tell whether %s needs a workflow: %r", key, error)
-            return True

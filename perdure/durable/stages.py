@@ -1,0 +1,25 @@
+"""Which stage of a pass runs next. The workflow, the plan and the preview all go by this."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sized
+from typing import Protocol, TypeVar
+
+
+class _Stage(Protocol):
+    go_on: bool
+    needs_all: bool
+
+
+S = TypeVar("S", bound=_Stage)
+
+
+def in_turn(stages: Iterable[S], problems: Sized) -> Iterator[S]:
+    """Gives each stage that is to run. The caller adds that stage's problems to `problems` before it takes the next."""
+    for stage in stages:
+        known = len(problems)
+        if stage.needs_all and known:
+            return
+        yield stage
+        if len(problems) > known and not stage.go_on:
+            return
