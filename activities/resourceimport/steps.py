@@ -19,14 +19,10 @@ async def import_service(ctx: ImportContext) -> None:
     if work := await _assignment(ctx, SERVICE, "serviceImport", "spec"):
         target, payload = work
         wanted = manifests.service(target, payload)
-        if (service := await ctx.get(SERVICE, target.name, target.namespace)) is None:
-            service = await ctx.create(SERVICE, wanted)
-        elif not marked(SERVICE, service):
+        ports = {"spec": {"ports": wanted["spec"]["ports"]}}
+        service = await ctx.ensure(SERVICE, wanted, ours=partial(marked, SERVICE), correct=lambda _: ports)
+        if service is None:
             raise _conflict(target)
-        elif terminating(service):
-            raise _going(target)
-        else:
-            service = await ctx.update(SERVICE, service, {"spec": {"ports": wanted["spec"]["ports"]}})
         # The original marks no ServiceImport, so whichever has the name is taken over.
         _, beside = targets(ctx.raw)
         await ctx.ensure(SERVICE_IMPORT, manifests.service_import(beside, payload, service), ours=lambda _: True)
@@ -48,20 +44,19 @@ async def import_endpoints(ctx: ImportContext) -> None:
 async def import_policy(ctx: ImportContext) -> None:
     if work := await _assignment(ctx, CLUSTER_NETWORK_POLICY, "clusternetworkpolicy"):
         target, payload = work
+        ours = partial(marked, CLUSTER_NETWORK_POLICY)
         policy = await ctx.get(CLUSTER_NETWORK_POLICY, target.name)
-        if policy and not marked(CLUSTER_NETWORK_POLICY, policy):
+        if policy and not ours(policy):
             await report(ctx, events.CONFLICT)
             raise _conflict(target)
         await _require_tier(ctx, payload.get("tier"), policy)
         wanted = manifests.policy(target, payload)
-        if policy is None:
-            async with on_failure(ctx, events.NOT_CREATED):
-                await ctx.create(CLUSTER_NETWORK_POLICY, wanted)
-        elif terminating(policy):
-            raise _going(target)
-        else:
-            async with on_failure(ctx, events.NOT_UPDATED):
-                await ctx.update(CLUSTER_NETWORK_POLICY, policy, {"spec": wanted["spec"]})
+        async with on_failure(ctx, events.NOT_UPDATED if policy else events.NOT_CREATED):
+            stored = await ctx.ensure(
+                CLUSTER_NETWORK_POLICY, wanted, ours=ours, correct=lambda _: {"spec": wanted["spec"]}
+            )
+        if stored is None:  # its name was taken while the Tier was read
+            raise _conflict(target)
 
 
 @step
@@ -106,10 +101,6 @@ async def _require_tier(ctx: ImportContext, name: str | None, policy: Json | Non
 
 def _conflict(target: Key) -> Waiting:
     return Waiting(f"{_name(target)} conflicts with the import: it exists and was not imported", reason="Conflict")
-
-
-def _going(target: Key) -> Waiting:
-    return Waiting(f"{_name(target)} is being deleted, and will be made again", reason="ChildTerminating")
 
 
 def _name(target: Key) -> str:

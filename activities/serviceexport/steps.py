@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from contextlib import nullcontext
+from functools import partial
 
 from activities.serviceexport import events, rules
 from activities.serviceexport.inputs import admitted, names_of, publishable, require_way_in, status_of
@@ -11,7 +12,7 @@ from activities.serviceexport.names import SLICE_LABEL, fits_label
 from activities.serviceexport.rules import PENDING, RECORD
 from activities.serviceexport.selection import PODS, matches, searches
 from activities.serviceexport.settings import ExportContext
-from perdure import Exactly, Json, Waiting, dig, labels_of, step, terminating
+from perdure import Exactly, Json, Waiting, dig, labels_of, step
 
 
 @step
@@ -75,17 +76,15 @@ async def release(ctx: ExportContext) -> None:
 async def _write_record(ctx: ExportContext, wanted: Json, *, live: bool = False) -> bool:
     """Whether the record changed."""
     names, hub = names_of(ctx), ctx.settings.hub_namespace
-    record = await ctx.get(RECORD, names.record, hub, live=live)
-    if record is None:
-        await ctx.create(RECORD, {"metadata": {"name": names.record, "namespace": hub}, "spec": wanted})
-        return True
-    if not rules.owns_record(names, record):
-        message = f"the hub's record {names.record} belongs to {rules.holder_of(record)}"
+    before = await ctx.get(RECORD, names.record, hub, live=live)
+    stored = await ctx.ensure(
+        RECORD,
+        {"metadata": {"name": names.record, "namespace": hub}, "spec": wanted},
+        ours=partial(rules.owns_record, names),
+        correct=lambda record: {} if rules.record_holds(record, wanted) else {"spec": Exactly(wanted)},
+    )
+    if stored is None:
+        message = f"the hub's record {names.record} belongs to {rules.holder_of(before or {})}"
         raise Waiting(message, reason=events.SYNC_FAILED.reason)
-    if terminating(record):
-        raise Waiting(f"the hub is still deleting the earlier record {names.record}", reason="RecordTerminating")
-    if rules.record_holds(record, wanted):
-        return False
     # An older hub drops `servicePort`, so a write may change nothing.
-    stored = await ctx.update(RECORD, record, {"spec": Exactly(wanted)})
-    return bool(stored["spec"] != record["spec"])
+    return bool(stored["spec"] != dig(before, "spec"))

@@ -9,10 +9,10 @@ from functools import partial
 from activities.sesame import drift
 from activities.sesame.admission import admitted, occupant, valid
 from activities.sesame.children import Children, children_of
-from activities.sesame.ownership import BY_TARGET, LEGACY, RUNNING, SUPPORTING, target_of
+from activities.sesame.ownership import BY_TARGET, LEGACY, RUNNING, SUPPORTING, owner_of, target_of
 from activities.sesame.removal import delete_owned, occupied, owned, targeted
 from activities.sesame.settings import SesameContext
-from activities.sesame.upkeep import keep, replace
+from activities.sesame.upkeep import keep
 from perdure import Json, Key, Refused, Waiting, dig, step, terminating
 from perdure.apis.builtin import NAMESPACE
 from perdure.apis.sesame import SESAME
@@ -40,8 +40,9 @@ async def leave_former_targets(ctx: SesameContext) -> None:
 
 @step
 async def ensure_namespace(ctx: SesameContext) -> None:
-    namespace = await keep(ctx, _children(ctx).namespace)
-    if namespace and terminating(namespace):
+    await keep(ctx, _children(ctx).namespace)
+    namespace = await ctx.get(NAMESPACE, target_of(ctx.raw))
+    if namespace and terminating(namespace) and owner_of(namespace) == ctx.key:
         message = f"The namespace {target_of(ctx.raw)} is being deleted, and will be made again once it has gone."
         raise Waiting(message, reason="NamespaceTerminating")
 
@@ -58,12 +59,12 @@ async def ensure_certgen_job(ctx: SesameContext) -> None:
     """Apart from the other workloads, so that their retries do not hide its timer."""
     child = _children(ctx).job
     job = await keep(ctx, child)
-    if not job or terminating(job) or (wait := drift.seconds_until_rerun(job, time.time())) is None:
+    if not job or (wait := drift.seconds_until_rerun(job, time.time())) is None:
         return
     if wait:
         message = f"The Job {Key.of(job)} has failed. It is run again {drift.FAILED_JOB_SECONDS} s after a failure."
         raise Waiting(message, reason="CertgenFailed", after=wait)
-    await replace(ctx, child, job)
+    await keep(ctx, child._replace(replaced_if=lambda _, found: found["metadata"]["uid"] == job["metadata"]["uid"]))
 
 
 @step

@@ -1,6 +1,8 @@
-"""Brings one child to what it should be. Unlike `ctx.ensure`, it creates a child whole but corrects only parts."""
+"""What Sesame adds to `ctx.ensure` for each child."""
 
 from __future__ import annotations
+
+from functools import partial
 
 from activities.sesame import drift
 from activities.sesame.admission import admitted
@@ -12,37 +14,25 @@ from perdure.apis.builtin import JOB, SERVICE
 
 
 async def keep(ctx: SesameContext, child: Child) -> Json | None:
-    """Creates, corrects or replaces a child. Returns it as stored, or None if it is foreign."""
-    current = await _read(ctx, child)
-    if current is None:
-        return await _create(ctx, child)
-    if owner_of(current) != ctx.key:
+    """Returns the child as stored, or None if it is foreign or on its way out."""
+    kind, manifest, key = child.kind, child.manifest, Key.of(child.manifest)
+
+    def ours(found: Json) -> bool:
+        # One that is going wakes the workflow when it has gone, and the other children need not wait for that.
+        return owner_of(found) == ctx.key and not terminating(found)
+
+    replace, correct = partial(child.replaced_if, manifest), partial(child.corrected, manifest)
+    before = await ctx.get(kind, key.name, key.namespace)
+    if before is None or (ours(before) and replace(before)):
+        await admitted(ctx)  # a new child is a claim on the target, which may have been taken since the pass began
+    stored = await ctx.ensure(kind, manifest, ours=ours, replace=replace, correct=correct)
+    if stored is None:
         return None
-    if terminating(current):  # its going wakes the workflow, and the other children need not wait for that
-        return current
-    if child.replaced_if(child.manifest, current):
-        return await replace(ctx, child, current)
-    stored = await ctx.update(child.kind, current, child.corrected(child.manifest, current))
-    if child.kind is SERVICE and (ranges := drift.lost_source_ranges(child.manifest, current)):
-        message = f"The Service {Key.of(current)} is no longer a load balancer, and lost its source ranges: {ranges}"
+    if before is None or before["metadata"]["uid"] != stored["metadata"]["uid"]:
+        # An admission webhook that edits the Job's pods would otherwise have it replaced, and so run, without end.
+        if kind is JOB and (edited := drift.pod_difference(manifest, stored)):
+            return await ctx.update(JOB, stored, {"metadata": {"annotations": {drift.STORED_AS: edited}}})
+    elif kind is SERVICE and (ranges := drift.lost_source_ranges(manifest, before)):
+        message = f"The Service {key} is no longer a load balancer, and lost its source ranges: {ranges}"
         await ctx.event("SourceRangesRemoved", message, warning=True)
     return stored
-
-
-async def _read(ctx: SesameContext, child: Child) -> Json | None:
-    metadata = child.manifest["metadata"]
-    return await ctx.get(child.kind, metadata["name"], metadata.get("namespace"))
-
-
-async def _create(ctx: SesameContext, child: Child) -> Json:
-    await admitted(ctx)  # a child is a claim on the target, which may have been taken since the pass began
-    stored = await ctx.create(child.kind, child.manifest)
-    # An admission webhook that edits the Job's pods would otherwise have it replaced, and so run, without end.
-    if child.kind is JOB and (edited := drift.pod_difference(child.manifest, stored)):
-        return await ctx.update(JOB, stored, {"metadata": {"annotations": {drift.STORED_AS: edited}}})
-    return stored
-
-
-async def replace(ctx: SesameContext, child: Child, current: Json) -> Json | None:
-    await ctx.delete(child.kind, current)
-    return None if await _read(ctx, child) else await _create(ctx, child)

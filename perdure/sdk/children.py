@@ -131,7 +131,7 @@ class _Family:
         await ctx.each(doomed, remove)
 
     async def _apply(self, ctx: Context[Any, Any], kind: Kind, manifest: Json) -> Json | None:
-        owner, key, child = Owner(ctx, kind), Key.of(manifest), title(kind, manifest)
+        owner, child = Owner(ctx, kind), title(kind, manifest)
         note = Note(owner=str(ctx.key), child=child, label=owner.label, step=self.step, fields=merge.shape(manifest))
 
         def marked(body: Json, stored: Json | None) -> Json:
@@ -142,24 +142,20 @@ class _Family:
                 meta["ownerReferences"] = owners_under(ctx.kind, ctx.raw, stored)
             return {**body, "metadata": meta}
 
-        stored = await ctx.get(kind, key.name, key.namespace)
-        if stored is None:
-            stored = await ctx.create(kind, marked(manifest, None))
-        elif not owner.owns(stored):
-            message = f"{child} exists and does not belong to this {ctx.kind.name}, so it is left alone"
-            await ctx.event("ChildConflict", message, warning=True)
-            raise Waiting(message, reason="ChildConflict", after=_CONFLICT_SECONDS)
-        elif terminating(stored):
-            raise Waiting(f"{child} is being deleted, and will be made again", reason="ChildTerminating")
-        else:
+        def ours(stored: Json) -> bool:
+            return owner.owns(stored) and (
+                terminating(stored) or not self._anothers(ctx, owner.note_on(stored) or note)
+            )
+
+        def correct(stored: Json) -> Json:
             before = owner.note_on(stored) or note
-            if self._anothers(ctx, before):
-                # Not a wait: if the child has only moved to this step, the other one must get its turn to prune it.
-                await ctx.event("ChildConflict", f"{child} is left to step {before.step}, which made it", warning=True)
-                return None
             note.rewritten = before.rewritten
-            changes = merge.changes(manifest, stored, before.fields, before.rewritten)
-            stored = await ctx.update(kind, stored, marked(changes, stored))
+            return marked(merge.changes(manifest, stored, before.fields, before.rewritten), stored)
+
+        stored = await ctx.ensure(kind, marked(manifest, None), ours=ours, correct=correct)
+        if stored is None:
+            await _give_way(ctx, kind, manifest)
+            return None
         # What differs even now is the server's doing. Noting that keeps the child settled, also after a restart.
         rewritten = dict(merge.rewritten(manifest, stored))
         if news := [path for path, mark in rewritten.items() if mark not in note.rewritten]:
@@ -212,6 +208,19 @@ class _Family:
             declared = ", ".join(f"{kind.api_version} {kind.name}" for kind in self.kinds)
             raise _mistake(f"a manifest {said}, and must be one of: {declared}")
         return fitting[0]
+
+
+async def _give_way(ctx: Context[Any, Any], kind: Kind, manifest: Json) -> None:
+    """The wanted name is taken, by another step's child or by a foreign object."""
+    key, child = Key.of(manifest), title(kind, manifest)
+    found = await ctx.get(kind, key.name, key.namespace)
+    if note := found and Owner(ctx, kind).note_on(found):
+        # Not a wait: if the child has only moved to this step, the other one must get its turn to prune it.
+        await ctx.event("ChildConflict", f"{child} is left to step {note.step}, which made it", warning=True)
+        return
+    message = f"{child} exists and does not belong to this {ctx.kind.name}, so it is left alone"
+    await ctx.event("ChildConflict", message, warning=True)
+    raise Waiting(message, reason="ChildConflict", after=_CONFLICT_SECONDS)
 
 
 def _completed(kind: Kind, manifest: Json, owner: Key) -> Json:

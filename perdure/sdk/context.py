@@ -125,12 +125,13 @@ class Context(Generic[R, S]):
         *,
         ours: Callable[[Json], bool],
         replace: Callable[[Json], bool] | None = None,
+        correct: Callable[[Json], Json] | None = None,
     ) -> Json | None:
         """Creates an object, or updates it to `manifest`, and returns it as stored.
 
         One that is not `ours` is left alone, and the result is None. One for which `replace` is true, because an
         immutable field differs, is deleted and made again, unless a dry run shows that `manifest` is invalid. While
-        one is terminating, the step waits.
+        one is terminating, the step waits. `correct` gives the fields to set on one that exists, in place of `manifest`.
         """
         key = Key.of(manifest)
         current = await self.get(kind, key.name, key.namespace)
@@ -146,7 +147,7 @@ class Context(Generic[R, S]):
             return await self.create(kind, manifest)
         if terminating(current):
             raise Waiting(f"{kind.name} {key} is being deleted, and will be made again", reason="ChildTerminating")
-        return await self.update(kind, current, manifest)
+        return await self.update(kind, current, correct(current) if correct else manifest)
 
     async def set_status(self, status: Json) -> None:
         """Sets fields of the object's status, as `update` does."""
