@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import yaml
 from pydantic.alias_generators import to_camel
 from pydantic.fields import FieldInfo
 
 from perdure import Controller, Json, Settings
 from perdure.admin.permissions import Rule, Scope, rules
+from perdure.base import yaml_text
 from perdure.cli.options import Chosen, flag, variable
 from perdure.objects.kind import LOCAL
 from perdure.runtime import loader
@@ -59,7 +59,7 @@ def _chart_data(controllers: list[Controller]) -> str:
         "leaderElection": _roles({scope: held for scope, held in election.items() if scope.namespace}),
         "controllers": {controller.name: _controller_data(controller) for controller in controllers},
     }
-    text = yaml.safe_dump(data, sort_keys=False, default_flow_style=None, width=116)
+    text = yaml_text.for_programs(data, default_flow_style=None)
     return f"# Written by `make generate`: the settings of `perdure run`, and the rules of `perdure rbac`.\n{text}"
 
 

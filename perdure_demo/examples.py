@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-import yaml
-
+from perdure.base import yaml_text
 from perdure.lab import Cluster, LabError
 from perdure.objects.kind import Json
 
@@ -19,7 +18,7 @@ def read(*files: str) -> list[Json]:
         path = next((place / file for place in _PLACES if (place / file).is_file()), None)
         if path is None:
             raise LabError(f"this installation of Perdure lacks examples/{file}")
-        found += filter(None, yaml.safe_load_all(path.read_text("utf-8")))
+        found += filter(None, yaml_text.load_all(path.read_text("utf-8")))
     return found
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
 import json
-import math
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -13,6 +11,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from perdure.base import yaml_text
 from perdure.base.errors import UsageError
 from perdure.objects.kind import Json
 
@@ -20,50 +19,12 @@ LARGEST = 8 << 20
 _MOST_VALUES = 500_000
 _DEEPEST = 100
 _SUFFIXES = (".yaml", ".yml", ".json")
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _NEXT = re.compile(r"^---(?=\s|\Z)|\S", re.MULTILINE)
-_TAG = "tag:yaml.org,2002:"
-# Plain scalars as Kubernetes reads them: no dates and no base 60, but `n` is false and `1e3` a number.
-_PLAIN = {
-    "null": r"~|null|Null|NULL|",
-    "bool": r"[yYnN]|yes|Yes|YES|no|No|NO|true|True|TRUE|false|False|FALSE|on|On|ON|off|Off|OFF",
-    "int": r"[-+]?(0[xX][0-9a-fA-F_]+|0[bB][01_]+|0[oO]?[0-7_]+|0|[1-9][0-9_]{0,18})",
-    "float": r"[-+]?(\.[0-9]+|[0-9][0-9_]*(\.[0-9_]*)?)([eE][-+]?[0-9]+)?",
-    "merge": r"<<",
-}
-
-_Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class Manifest(NamedTuple):
     source: str
     obj: Json
-
-
-class _Loader(_Base):  # type: ignore[misc]
-    yaml_implicit_resolvers: dict[object, object] = {}  # noqa: RUF012
-
-
-def _integer(loader: Any, node: yaml.ScalarNode) -> int:
-    text = node.value.replace("_", "")
-    return int(text, 8 if re.fullmatch(r"[-+]?0\d+", text) else 0)
-
-
-def _number(loader: Any, node: yaml.ScalarNode) -> object:
-    return number if math.isfinite(number := float(node.value.replace("_", ""))) else node.value
-
-
-for _name, _pattern in _PLAIN.items():
-    _Loader.add_implicit_resolver(_TAG + _name, re.compile(rf"(?:{_pattern})\Z"), None)
-_Loader.add_constructor(_TAG + "bool", lambda _, node: node.value.lower() in ("y", "yes", "true", "on"))
-_Loader.add_constructor(_TAG + "int", _integer)
-_Loader.add_constructor(_TAG + "float", _number)
-_Loader.add_constructor(_TAG + "timestamp", lambda _, node: node.value)
 
 
 def read(sources: Sequence[str]) -> list[Manifest]:
@@ -79,9 +40,8 @@ def parse(source: str, data: bytes) -> list[Manifest]:
     try:
         if len(data) > LARGEST:
             raise ValueError(f"it is larger than {LARGEST >> 20} MiB: split it")
-        encoding = next((name for bom, name in _BOMS.items() if data.startswith(bom)), "utf-8-sig")
         # Files that were joined with `cat` keep their marks.
-        text = re.sub("(?m)^\ufeff", "", data.decode(encoding))
+        text = re.sub("(?m)^\ufeff", "", data.decode(json.detect_encoding(data)))
         documents = list(enumerate(_documents(text), 1))
         return [
             Manifest(source, obj)
@@ -121,7 +81,7 @@ def _documents(text: str) -> list[Any]:
         return documents
     _weigh(text)
     try:
-        return list(yaml.load_all(text, _Loader))
+        return yaml_text.load_all(text)
     except ValueError:
         raise ValueError("a value does not fit its !!tag") from None
 
@@ -146,7 +106,7 @@ def _weigh(text: str) -> None:
     values = size = 0
     anchors: dict[str | None, tuple[int, int]] = {}
     opened: list[tuple[str | None, int, int]] = []
-    for event in yaml.parse(text, _Loader):
+    for event in yaml_text.events(text):
         where = f"line {event.start_mark.line + 1 if event.start_mark else 1}"
         if isinstance(event, yaml.AliasEvent):
             if any(event.anchor == anchor for anchor, _, _ in opened):

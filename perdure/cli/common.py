@@ -103,11 +103,10 @@ def emit(data: object, form: Format, *, stream: bool = False) -> None:
     if form == Format.JSON:
         print(json.dumps(data, indent=None if stream else 2), flush=True)
     else:
-        import yaml
+        from perdure.base import yaml_text
 
-        dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-        plain = json.loads(json.dumps(data))  # without shared parts, which would become aliases
-        print(yaml.dump(plain, Dumper=dumper, sort_keys=False, explicit_start=stream, width=120), end="", flush=True)
+        plain = json.loads(json.dumps(data))  # so that it takes whatever JSON does, such as a named tuple
+        print(yaml_text.for_programs(plain, explicit_start=stream), end="", flush=True)
 
 
 def table(rows: Sequence[Sequence[str]], widths: list[int] | None = None) -> Iterator[str]:

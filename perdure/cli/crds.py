@@ -42,7 +42,7 @@ def crds(
     else:
         for kind, crd in found.items():
             where = "" if kind.cluster == LOCAL else f"# For the {kind.cluster} cluster.\n"
-            print(f"---\n{where}{yaml_text.dump(crd, sort_keys=False, width=120)}", end="")
+            print(f"---\n{where}{yaml_text.for_programs(crd)}", end="")
 
 
 async def _install(settings: ClusterSettings, found: Mapping[Kind, Json]) -> None:

@@ -96,4 +96,4 @@ def _safe(value: Any, invented: Set[str]) -> Any:
 
 
 def _yaml(obj: Json | None) -> list[str]:
-    return yaml_text.dump(obj, width=1000, allow_unicode=True).split("\n")[:-1] if obj else []
+    return yaml_text.for_people(obj).split("\n")[:-1] if obj else []

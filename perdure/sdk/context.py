@@ -131,7 +131,7 @@ class Context(Generic[R, S]):
 
         One that is not `ours` is left alone, and the result is None. One for which `replace` is true, because an
         immutable field differs, is deleted and made again, unless a dry run shows that `manifest` is invalid. While
-        one is terminating, the step waits. `correct` gives the fields to set on one that exists, in place of `manifest`.
+        one is terminating, the step waits. If only some fields are to be kept up, `correct` gives them.
         """
         key = Key.of(manifest)
         current = await self.get(kind, key.name, key.namespace)

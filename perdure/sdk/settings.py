@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import Annotated
 
+import durationpy
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
-
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_SPAN = r"(\d+(?:\.\d+)?)(ms|s|m|h)"
 
 
 def _seconds(value: object) -> object:
     if not isinstance(value, str):
         return value
-    if not re.fullmatch(f"(?:{_SPAN})+", value.strip()):
-        raise ValueError("expected a duration such as 500ms, 30s or 1m30s")
-    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_SPAN, value))
+    try:
+        return durationpy.from_str(value.strip()).total_seconds()
+    except ValueError:
+        raise ValueError("expected a duration such as 500ms, 30s or 1m30s") from None
 
 
 def _items(value: object) -> object:
