@@ -9,21 +9,11 @@ from typing import Annotated
 
 import typer
 
-from perdure.apis.builtin import CRD
 from perdure.base import yaml_text
-from perdure.base.errors import UsageError
 from perdure.cli.options import Given, command
-from perdure.objects.errors import ApiError
-from perdure.objects.fields import (
-    condition_of,
-    dig,
-    terminating,
-)
-from perdure.objects.kind import LOCAL, Json, Key, Kind
-from perdure.runtime.crds import generated
+from perdure.objects.kind import LOCAL, Json, Kind
+from perdure.runtime.crds import generated, install_crd
 from perdure.runtime.settings import ClusterSettings
-
-_ESTABLISHED_SECONDS = 30
 
 
 @command(ClusterSettings, controllers="names")
@@ -46,35 +36,10 @@ def crds(
 
 
 async def _install(settings: ClusterSettings, found: Mapping[Kind, Json]) -> None:
-
     async with settings.clusters() as clusters:
         await clusters.load_credentials()
-        client = clusters.local
-
-        async def create(crd: Json) -> bool:
-            try:
-                return await client.get(CRD, Key.of(crd)) is None and bool(await client.create(CRD, crd))
-            except ApiError as error:
-                if error.status == 409:
-                    return False
-                raise
-
         for kind, crd in found.items():
-            created = await create(crd)
-            for _ in range(_ESTABLISHED_SECONDS * 10):
-                if _established(stored := await client.get(CRD, Key.of(crd)) or {}):
-                    break
-                await asyncio.sleep(0.1)
-            else:
-                raise UsageError(f"the CRD {kind.resource} was not established in {_ESTABLISHED_SECONDS} s")
+            created, stored = await install_crd(clusters.local, crd)
             print(f"{kind.resource} {'created' if created else 'exists, and was left as it is'}")
             if not any(each["name"] == kind.version and each["served"] for each in stored["spec"]["versions"]):
                 print(f"Warning: it does not serve {kind.version}, which the controller uses.", file=sys.stderr)
-
-
-def _established(crd: Json) -> bool:
-    if not crd or terminating(crd):
-        raise UsageError(f"the CRD {dig(crd, 'metadata', 'name') or ''} is being deleted: try again when it is gone")
-    if (names := condition_of(crd, "NamesAccepted")).get("status") == "False":
-        raise UsageError(f"the CRD {Key.of(crd)} was not accepted: {names['message']}")
-    return condition_of(crd, "Established").get("status") == "True"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
@@ -20,6 +20,8 @@ class Kind:
     plural: str
     namespaced: bool = True
     cluster: str = LOCAL
+    model: Any = field(default=None, compare=False, repr=False, kw_only=True)
+    """The `Resource` class whose `KIND` this is, if any. Its CRD is generated from that."""
 
     @property
     def group(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from types import UnionType
-from typing import TYPE_CHECKING, Any, ClassVar, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar, Union, cast, get_args, get_origin
 
 from pydantic import Field, model_validator
 
@@ -86,7 +86,7 @@ class Resource(Model):
         if isinstance(columns, Column) or not all(isinstance(column, Column) for column in columns):
             raise TypeError(f"{cls.__name__}: columns must be a list of Column")
 
-        cls.KIND = Kind(f"{group}/{version}", kind, plural, namespaced)
+        cls.KIND = Kind(f"{group}/{version}", kind, plural, namespaced, model=cls)
         cls._columns = tuple(columns)
         cls._short_names = tuple(short_names)
 
@@ -143,6 +143,11 @@ class Resource(Model):
         """The whole object as plain data, with its `apiVersion` and `kind`."""
         header = {"apiVersion": self.KIND.api_version, "kind": self.KIND.name}
         return {**header, **super().to_json(), "metadata": self.metadata.to_json()}
+
+
+def as_kind(named: Kind | type[Resource]) -> Kind:
+    """Authors may name a kind by its model. Anything else is passed through, for the declaration to refuse."""
+    return cast(Kind, getattr(named, "KIND", named))
 
 
 def _plural(noun: str) -> str:

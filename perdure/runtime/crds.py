@@ -1,28 +1,55 @@
-"""The CRDs that controllers need: generated from their models."""
+"""The CRDs of controllers' models, and how one is installed."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import asyncio
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
+from perdure.apis.builtin import CRD
 from perdure.base.errors import UsageError
-from perdure.objects.kind import LOCAL, Json, Kind
-from perdure.objects.resource import Resource
+from perdure.objects.errors import ApiError
+from perdure.objects.fields import condition_of, dig, terminating
+from perdure.objects.kind import Json, Key, Kind
 from perdure.sdk.controller import Controller
+
+if TYPE_CHECKING:
+    from perdure.kube.client import Client
+
+_ESTABLISHED_SECONDS = 30
 
 
 def generated(controllers: Iterable[Controller]) -> dict[Kind, Json]:
-    """A CRD for each kind that a controller watches and that has a model. A key names the kind's cluster too."""
+    """A CRD for each model that a controller names. A key names the kind's cluster too."""
     controllers = list(controllers)
-    # Of two models of one kind, the one that a controller names as its resource counts.
-    models = {model.KIND: model for model in (*_models(Resource), *(each.model for each in controllers if each.model))}
-    watched = (kind for controller in controllers for kind in controller.watched)
+    # Of two models of one kind, the one that is a controller's resource counts.
+    models = {kind: each.models[kind] for each in controllers for kind in each.watched if kind in each.models}
+    models |= {each.kind: each.model for each in controllers if each.model}
     try:
-        return {kind: model.crd() for kind in watched if (model := models.get(kind.on(LOCAL)))}
+        return {kind: model.crd() for kind, model in models.items()}
     except TypeError as error:
         raise UsageError(str(error)) from None
 
 
-def _models(base: type[Resource]) -> Iterator[type[Resource]]:
-    for model in base.__subclasses__():
-        yield model
-        yield from _models(model)
+async def install_crd(client: Client, crd: Json) -> tuple[bool, Json]:
+    """Whether the CRD had to be created, and the one that the cluster now serves. An installed one is never changed."""
+    key = Key.of(crd)
+    try:
+        created = await client.get(CRD, key) is None and bool(await client.create(CRD, crd))
+    except ApiError as error:
+        if error.status != 409:
+            raise
+        created = False
+    for _ in range(_ESTABLISHED_SECONDS * 10):
+        if _established(stored := await client.get(CRD, key) or {}):
+            return created, stored
+        await asyncio.sleep(0.1)
+    raise UsageError(f"the CRD {key} was not established in {_ESTABLISHED_SECONDS} s")
+
+
+def _established(crd: Json) -> bool:
+    if not crd or terminating(crd):
+        raise UsageError(f"the CRD {dig(crd, 'metadata', 'name') or ''} is being deleted: try again when it is gone")
+    if (names := condition_of(crd, "NamesAccepted")).get("status") == "False":
+        raise UsageError(f"the CRD {Key.of(crd)} was not accepted: {names['message']}")
+    return condition_of(crd, "Established").get("status") == "True"

@@ -21,7 +21,7 @@ from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.model import Model
 from perdure.objects.names import CHILD, OWNER
 from perdure.objects.patches import Exactly
-from perdure.objects.resource import Resource
+from perdure.objects.resource import Resource, as_kind
 from perdure.objects.secrets import is_secret
 from perdure.sdk import ownership
 from perdure.sdk.context import Context
@@ -49,7 +49,7 @@ def children(
     otherwise left to Kubernetes. That is needed for children in other namespaces, and implied for kinds that are
     cluster-scoped or in another cluster.
     """
-    known: tuple[Any, ...] = tuple(getattr(kind, "KIND", kind) for kind in kinds)
+    known = tuple(map(as_kind, kinds))
     if not known or not all(isinstance(kind, Kind) for kind in known):
         raise UsageError("children needs the kinds that its function returns, as in @children(DEPLOYMENT, SERVICE)")
 

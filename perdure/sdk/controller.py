@@ -15,7 +15,7 @@ from perdure.objects.errors import ApiError
 from perdure.objects.fields import finalizers_of, terminating
 from perdure.objects.kind import LOCAL, Json, Kind
 from perdure.objects.names import PREFIX, is_label
-from perdure.objects.resource import Resource
+from perdure.objects.resource import Resource, as_kind
 from perdure.sdk.conditions import report_conditions
 from perdure.sdk.context import Context
 from perdure.sdk.settings import Settings
@@ -111,15 +111,22 @@ class Controller:
 
     @cached_property
     def kind(self) -> Kind:
-        return (self.resource if isinstance(self.resource, Kind) else self.resource.KIND).on(self.cluster)
+        return as_kind(self.resource).on(self.cluster)
 
     @cached_property
     def watched(self) -> dict[Kind, Watch]:
         """Every watch: the resource's own and those declared, widened to hold what steps bring."""
-        watched = {watch.kind: watch for watch in (Watch(self.kind), *self.watches)}
+        watched = {as_kind(watch.kind): watch for watch in (Watch(self.kind), *self.watches)}
         for watch in self._brought():
-            watched[watch.kind] = joined(watched.get(watch.kind, watch), watch)
+            kind = as_kind(watch.kind)
+            watched[kind] = joined(watched.get(kind, watch), watch)
         return watched
+
+    @cached_property
+    def models(self) -> dict[Kind, type[Resource]]:
+        """Those that it names: in its steps, in its watches and, which counts most, as its resource."""
+        kinds = (*(as_kind(watch.kind) for watch in (*self._brought(), *self.watches)), self.kind)
+        return {kind: kind.model for kind in kinds if kind.model}
 
     @cached_property
     def ensure(self) -> tuple[Stage, ...]:
@@ -166,14 +173,15 @@ class Controller:
             yield "its workflow must be a Workflow"
         if not (isinstance(self.settings, type) and issubclass(self.settings, Settings)):
             yield "its settings must be a subclass of Settings"
-        if not all(isinstance(watch, Watch) and isinstance(watch.kind, Kind) for watch in self.watches):
-            yield "its watches must be a list of Watch, each of a Kind, such as Watch(Website.KIND)"
+        if not all(isinstance(watch, Watch) and isinstance(as_kind(watch.kind), Kind) for watch in self.watches):
+            yield "its watches must be a list of Watch, each of a Kind or a Resource class"
         if self.ensure_until_gone and self.finalizer:
             yield "with ensure_until_gone its finalizer would never be removed: use one or the other"
         if self.finalizer and not re.fullmatch(r"[a-z0-9.-]+(/[A-Za-z0-9._-]{1,63})?", self.finalizer):
             yield f"{self.finalizer!r} is not a valid finalizer: write it like 'example.com/cleanup'"
-        kinds = [watch.kind for watch in self.watches]
-        narrowed = any(each.kind == self.kind and (each.namespace or each.name or each.labels) for each in self.watches)
+        kinds = [as_kind(watch.kind) for watch in self.watches]
+        own = [watch for watch in self.watches if as_kind(watch.kind) == self.kind]
+        narrowed = any(watch.namespace or watch.name or watch.labels for watch in own)
         if narrowed and any(watch.kind == self.kind for watch in self._brought()):
             yield f"it has children of its own kind, so its Watch of {self.kind.name} cannot be narrowed"
         for kind, watch in self.watched.items():

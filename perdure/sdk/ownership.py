@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -90,8 +91,12 @@ def by_label(kind: Kind) -> Index:
     return Index(kind, lambda child: filter(None, [labels_of(child).get(OWNER)]))
 
 
-@cache
 def watch(kind: Kind) -> Watch:
+    return replace(_shared_watch(kind), kind=kind)  # an equal kind may have been given without its model
+
+
+@cache
+def _shared_watch(kind: Kind) -> Watch:
     """The same for every step and controller, so that they share one stream."""
 
     def wakes(_: View[Any], child: Json) -> list[Key]:

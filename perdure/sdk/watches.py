@@ -10,6 +10,7 @@ from typing_extensions import TypeVar
 
 from perdure.objects.index import Index
 from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.resource import Resource
 from perdure.sdk.settings import Settings
 
 S_co = TypeVar("S_co", bound=Settings, default=Settings, covariant=True)
@@ -32,7 +33,7 @@ class View(Protocol[S_co]):
 
 @dataclass(frozen=True)
 class Watch:
-    """Keeps a kind in the cache, where steps read it.
+    """Keeps a kind, or that of a `Resource` class, in the cache, where steps read it.
 
     `wakes` names the workflows that an object concerns. It is called with the object as it was and as it is, and may
     name too many: those with nothing to do are not woken. An object of the controller's own kind always wakes itself.
@@ -42,7 +43,7 @@ class Watch:
     `optional` kind counts as empty while its CRD is not installed.
     """
 
-    kind: Kind
+    kind: Kind | type[Resource]
     _: KW_ONLY
     wakes: Callable[[View[Any], Json], Iterable[Key]] | None = None
     indexes: Sequence[Index] = ()
