@@ -1,9 +1,10 @@
-"""`perdure run`."""
+"""`perdure run`. It alone sets what holds for the whole process: signals, logs, exporters and the collector."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -22,22 +23,33 @@ log = logging.getLogger(__name__)
 @command(RunSettings, ClusterSettings, TemporalSettings, controllers="settings")
 def run(given: Given) -> None:
     """Run controllers: their watchers, and their Temporal workers."""
+    from perdure.runtime.dry_run import dry_run
     from perdure.runtime.operator import Operator
+    from perdure.runtime.startup import Startup
+    from perdure.telemetry.export import exporting
 
     given.require_chosen()
     settings = given.settings(RunSettings)
     logs.start(settings.log_format, settings.log_level)
-    controllers, cluster = given.configured(), given.settings(ClusterSettings)
-    if settings.dry_run:
-        from perdure.runtime.dry_run import dry_run
+    startup = Startup(given.configured(), given.settings(ClusterSettings), settings)
+    operator = None if settings.dry_run else Operator(startup, given.settings(TemporalSettings))
 
-        work = dry_run(controllers, cluster, settings)
-    else:
-        work = Operator(controllers, cluster, given.settings(TemporalSettings), settings).run()
+    async def work() -> None:
+        async with exporting(startup.gauges, prometheus=bool(settings.metrics_bind_address)) as runtime, startup:
+            _spare_the_collector()
+            await (operator.run(runtime) if operator else dry_run(startup))
+
     with asyncio.Runner(loop_factory=_loop) as runner:
-        runner.run(_until_signalled(work))
+        runner.run(_until_signalled(work()))
         log.info("stopped")
         _exit(0)
+
+
+def _spare_the_collector() -> None:
+    # What exists now stays for good, so the collector need not look at it again.
+    gc.freeze()
+    # Collections are rare, to save CPU. Every third is a full one, since each run that ends is an old cycle.
+    gc.set_threshold(10_000, 0, 0)
 
 
 async def _until_signalled(work: Awaitable[None]) -> None:

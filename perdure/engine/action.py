@@ -12,7 +12,6 @@ from typing import Any
 from perdure.base.redaction import redact
 from perdure.base.text import clip
 from perdure.durable.messages import Task, Versions, newest
-from perdure.engine import threads
 from perdure.engine.attempts import Attempt, Lapsed
 from perdure.engine.binding import Binding, watch_name
 from perdure.engine.reads import Reads
@@ -105,7 +104,7 @@ class Action(Reads):
         await self._confirm(afresh=True)
         self._require_active()
         with traces.call(description):
-            await threads.run(call, outwait=True)
+            await self.binding.threads.run(call, outwait=True)
         self._changed(description, "act")
 
     async def settle(self) -> None:

@@ -10,6 +10,7 @@ from perdure.durable.display import title
 from perdure.durable.messages import Mode, Subject, Versions
 from perdure.engine.events import Recorder
 from perdure.engine.repeats import Fights, Futile
+from perdure.engine.threads import Threads
 from perdure.kube.clusters import Clusters
 from perdure.kube.informer import Informer, Selection
 from perdure.kube.lists import SharedLists
@@ -46,6 +47,7 @@ class Binding:
         self.check_every: float | None = configured(controller.check_every, settings)
         self.recorder = Recorder(controller.name, self.clients)
         self.lists = SharedLists()
+        self.threads = Threads()
         self.futile = Futile()
         self.fights = Fights()
         self.confirmed: Recent[tuple[str, int], float] = Recent(1000)

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from perdure.base.errors import Waiting
 from perdure.base.report import sooner
 from perdure.durable.messages import Versions
-from perdure.engine import threads
 from perdure.engine.binding import Binding, watch_name
 from perdure.engine.events import Said
 from perdure.kube.informer import Informer
@@ -149,7 +148,7 @@ class Reads(ABC):
 
     async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any:
         with traces.call(name):
-            return await threads.run(call)
+            return await self.binding.threads.run(call)
 
     async def vet(self, write: Write) -> None:
         """Raises if the server would find a creation invalid. Other refusals may be due to the object in its way."""

@@ -5,23 +5,17 @@ from __future__ import annotations
 import asyncio
 import logging
 import re
-from collections.abc import Mapping
-from contextlib import AsyncExitStack
 
 from perdure.durable.messages import Wake
-from perdure.engine.binding import Binding, watch_name
+from perdure.engine.binding import Binding
 from perdure.engine.differences import differences
 from perdure.engine.preview import Findings, Preview
 from perdure.objects.fields import TIME_PATTERN
 from perdure.objects.kind import Key
-from perdure.runtime import startup
-from perdure.runtime.health import Health
-from perdure.runtime.settings import ClusterSettings, RunSettings
+from perdure.runtime.startup import Startup
 from perdure.runtime.wakes.queue import Entry, Queue
 from perdure.runtime.wakes.router import Router
 from perdure.runtime.wakes.watcher import first_lists
-from perdure.sdk.controller import Controller
-from perdure.sdk.settings import Settings
 from perdure.telemetry import logs
 
 log = logging.getLogger(__name__)
@@ -31,26 +25,11 @@ _PAUSE = 1  # between two previews of one object
 _TIMES = re.compile(rf"{TIME_PATTERN}|\b\d{{10}}\b")
 
 
-async def dry_run(controllers: Mapping[Controller, Settings], cluster: ClusterSettings, settings: RunSettings) -> None:
+async def dry_run(startup: Startup) -> None:
     """Runs until it is cancelled. It never connects to Temporal, so it cannot take a real worker's tasks."""
-    health = Health()
-    async with AsyncExitStack() as stack:
-        clusters = await stack.enter_async_context(cluster.clusters(settings.watch_timeout))
-        bindings = [Binding(controller, own, clusters) for controller, own in controllers.items()]
-        await clusters.load_credentials()
-        if settings.health_probe_bind_address or settings.metrics_bind_address:
-            from perdure.runtime.server import serve
-
-            await stack.enter_async_context(serve(settings, health))
-        await startup.for_cluster(clusters, health)
-        async with asyncio.TaskGroup() as tasks:
-            for each in clusters.informers.values():
-                tasks.create_task(health.supervise(f"the watch of {watch_name(each.selection.kind)}", each.run))
-            for binding in bindings:
-                name = f"the dry run of {binding.controller.name}"
-                tasks.create_task(health.supervise(name, _Reporter(binding).run))
-            await asyncio.gather(*map(first_lists, bindings))
-            health.starting = ""
+    startup.start((f"the dry run of {each.controller.name}", _Reporter(each).run) for each in startup.bindings)
+    await startup.finish()
+    await asyncio.Future()
 
 
 class _Reporter:

@@ -12,12 +12,13 @@ from perdure.base.errors import UsageError
 from perdure.base.text import printable
 from perdure.runtime.health import Health
 from perdure.runtime.settings import RunSettings
+from perdure.telemetry.metrics import Gauges
 
 _Handler = Callable[[web.Request], Awaitable[web.Response]]
 
 
 @asynccontextmanager
-async def serve(settings: RunSettings, health: Health) -> AsyncIterator[None]:
+async def serve(settings: RunSettings, health: Health, gauges: Gauges) -> AsyncIterator[None]:
     def probe(problems: Callable[[], list[str]]) -> _Handler:
         async def handle(_: web.Request) -> web.Response:
             found = problems()
@@ -26,11 +27,17 @@ async def serve(settings: RunSettings, health: Health) -> AsyncIterator[None]:
 
         return handle
 
+    async def metrics(_: web.Request) -> web.Response:
+        from perdure.telemetry.prometheus import scrape
+
+        body = await asyncio.to_thread(scrape, gauges)
+        return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+
     routes: dict[str, dict[str, _Handler]] = {}
     if address := settings.health_probe_bind_address:
         routes[address] = {"/healthz": probe(health.dead), "/readyz": probe(health.unready)}
     if address := settings.metrics_bind_address:
-        routes.setdefault(address, {})["/metrics"] = _metrics
+        routes.setdefault(address, {})["/metrics"] = metrics
     async with AsyncExitStack() as stack:
         for address, handlers in routes.items():
             app = web.Application()
@@ -44,10 +51,3 @@ async def serve(settings: RunSettings, health: Health) -> AsyncIterator[None]:
             except OSError as error:
                 raise UsageError(f"cannot listen on {address}: {error.strerror}") from None
         yield
-
-
-async def _metrics(_: web.Request) -> web.Response:
-    from perdure.telemetry.prometheus import scrape
-
-    body = await asyncio.to_thread(scrape)
-    return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})

@@ -1,74 +1,90 @@
-"""Waits at start for a server that is merely away, and gives up on one that says no."""
+"""What the operator and its dry run both begin with: clients, caches, watches and probes."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
-import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Self
 
-from temporalio.client import Client
-from temporalio.envconfig import ClientConnectConfig
-from temporalio.runtime import Runtime
-
-from perdure.base.errors import UsageError
-from perdure.kube.clusters import Clusters
-from perdure.objects.errors import ApiError, Untrusted
+from perdure.engine.binding import Binding, watch_name
+from perdure.objects.kind import LOCAL
+from perdure.runtime import gauges, waits
 from perdure.runtime.health import Health
-from perdure.runtime.temporal.client import (
-    Away,
-    NoNamespace,
-    connect,
-)
+from perdure.runtime.settings import ClusterSettings, RunSettings
+from perdure.runtime.wakes.watcher import first_lists
+from perdure.sdk.controller import Controller
+from perdure.sdk.settings import Settings
+from perdure.telemetry.metrics import Gauges
 
 log = logging.getLogger(__name__)
 
-_PAUSE = 0.5
-# A server that has just started says no for a moment: its roles, or its namespace, are still being made.
-_DOUBT, _DOUBT_AFTER_OUTAGE = 1, 15
+_STOP_SECONDS = 8  # a worker's grace, or the release of the Lease, and some to spare
+
+Parts = Iterable[tuple[str, Callable[[], Awaitable[object]]]]
 
 
-class _Wait:
-    def __init__(self, health: Health) -> None:
-        self._health = health
-        self._believe_at = time.monotonic() + _DOUBT
+class Startup:
+    """Its `async with` block begins once the cluster has answered. All that was started ends with that block.
 
-    async def away(self, error: Exception) -> None:
-        if self._health.starting != str(error):
-            log.warning("%s; waiting for it", error)
-        self._health.starting = str(error)
-        self._believe_at = time.monotonic() + _DOUBT_AFTER_OUTAGE
-        await asyncio.sleep(_PAUSE)
+    A mistake in the configuration raises `UsageError`.
+    """
 
-    async def refused(self, error: UsageError) -> None:
-        if time.monotonic() > self._believe_at:
-            raise error from None
-        await asyncio.sleep(_PAUSE)
+    def __init__(
+        self, controllers: Mapping[Controller, Settings], cluster: ClusterSettings, settings: RunSettings
+    ) -> None:
+        self.settings = settings
+        self.health = Health()
+        self.gauges = Gauges()
+        self._controllers, self._cluster = controllers, cluster
 
+    async def __aenter__(self) -> Self:
+        settings, health = self.settings, self.health
+        async with AsyncExitStack() as stack:
+            self.clusters = await stack.enter_async_context(self._cluster.clusters(settings.watch_timeout))
+            self.bindings = [Binding(each, own, self.clusters) for each, own in self._controllers.items()]
+            await self.clusters.load_credentials()
+            for binding in self.bindings:
+                stack.callback(binding.threads.close)
+                for warning in binding.settings.warnings():
+                    log.warning("%s: %s", binding.controller.name, warning)
+            health.outages.append(partial(self._broken_watches, local=True))
+            health.notes.append(partial(self._broken_watches, local=False))
+            gauges.of_watches(self.gauges, self.bindings)
+            if settings.health_probe_bind_address or settings.metrics_bind_address:
+                from perdure.runtime.server import serve
 
-async def for_cluster(clusters: Clusters, health: Health) -> str:
-    """Returns the cluster's id."""
-    wait = _Wait(health)
-    while True:
-        try:
-            return await clusters.cluster_id()
-        except Untrusted as error:
-            raise UsageError(str(error)) from None
-        except ApiError as error:
-            if error.unanswered:
-                await wait.away(error)
-            else:
-                remedy = "grant that, or give --cluster-id" if error.status == 403 else "check the kubeconfig"
-                await wait.refused(UsageError(f"{error}; {remedy}"))
-        except UsageError as error:
-            await wait.refused(error)
+                await stack.enter_async_context(serve(settings, health, self.gauges))
+            self.cluster_id = await waits.for_cluster(self.clusters, health)
+            self.stack = stack.pop_all()
+        watches = self.clusters.informers.values()
+        self.start((f"the watch of {watch_name(each.selection.kind)}", each.run) for each in watches)
+        return self
 
+    async def __aexit__(self, *_: object) -> None:
+        await self.stack.aclose()
 
-async def for_temporal(config: ClientConnectConfig, runtime: Runtime | None, health: Health) -> Client:
-    wait = _Wait(health)
-    while True:
-        try:
-            return await connect(config, runtime)
-        except Away as error:
-            await wait.away(error)
-        except NoNamespace as error:
-            await wait.refused(error)
+    def start(self, parts: Parts, excused: Callable[[], bool] = lambda: False) -> None:
+        """These parts stop together, before those that were started earlier. `excused` tells of an outage."""
+        tasks = [asyncio.create_task(self.health.supervise(name, run, excused)) for name, run in parts]
+
+        async def stop() -> None:
+            for task in tasks:
+                task.cancel()
+            # A worker cannot finish its shutdown while Temporal is away.
+            await asyncio.wait(tasks, timeout=1 if excused() else _STOP_SECONDS)
+
+        self.stack.push_async_callback(stop)
+
+    async def finish(self) -> None:
+        """Passes the readiness probe from the time that every watch has tried to list."""
+        await asyncio.gather(*map(first_lists, self.bindings))
+        self.health.starting = ""
+
+    def _broken_watches(self, *, local: bool) -> Iterator[str]:
+        for binding in self.bindings:
+            for kind, informer in binding.needed().items():
+                if informer.error and (kind.cluster == LOCAL) == local:
+                    yield f"{binding.controller.name} {informer.error}"

@@ -20,9 +20,6 @@ from perdure.runtime.wakes.watcher import Watcher, first_lists
 GRACE = timedelta(seconds=5)
 """How long running steps may take to finish at shutdown."""
 
-# Workflow code only computes, so more threads would only compete for the interpreter.
-_WORKFLOW_THREADS = ThreadPoolExecutor(2, thread_name_prefix="workflow")
-
 
 class _Observer(Interceptor):
     """Lets the workflow say, out of its sandbox, that a pass has ended."""
@@ -34,7 +31,7 @@ class _Observer(Interceptor):
         input.unsafe_extern_functions[OBSERVER] = lambda *what: self._loop.call_soon_threadsafe(self._observe, *what)
 
 
-async def work(watcher: Watcher, pulse: Pulse, max_cached_workflows: int) -> None:
+async def work(watcher: Watcher, pulse: Pulse, threads: ThreadPoolExecutor, max_cached_workflows: int) -> None:
     """Runs until it is cancelled, and then shuts down cleanly."""
     await first_lists(watcher.binding)
     dispatcher, workflows = watcher.dispatcher, watcher.workflows
@@ -44,7 +41,7 @@ async def work(watcher: Watcher, pulse: Pulse, max_cached_workflows: int) -> Non
         workflows=[ObjectWorkflow],
         activities=[Activity(watcher.binding, pulse, dispatcher.busy).run],
         workflow_runner=sandbox.runner(),
-        workflow_task_executor=_WORKFLOW_THREADS,
+        workflow_task_executor=threads,
         interceptors=[_Observer(dispatcher.passed)],
         max_cached_workflows=max_cached_workflows,
         # Few enough that each ends well within its timeout on a busy process.

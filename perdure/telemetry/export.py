@@ -12,6 +12,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from temporalio.runtime import MetricBuffer, MetricBufferDurationFormat, Runtime, TelemetryConfig
 
 from perdure.telemetry import core_logs
+from perdure.telemetry.metrics import Gauges
 from perdure.telemetry.variables import exporters
 
 log = logging.getLogger(__name__)
@@ -21,8 +22,11 @@ _BUFFERED_UPDATES = 50_000  # drained every second
 
 
 @asynccontextmanager
-async def exporting(*, prometheus: bool) -> AsyncIterator[Runtime]:
-    """Gives the runtime that Temporal's client must use for the SDK's own logs and metrics to join ours."""
+async def exporting(gauges: Gauges, *, prometheus: bool) -> AsyncIterator[Runtime]:
+    """Gives the runtime that Temporal's client must use for the SDK's own logs and metrics to join ours.
+
+    It sets the providers of the whole process, so only a program's entry point may use it.
+    """
     traces, metrics = (exporters(signal, os.environ, served=prometheus) for signal in ("TRACES", "METRICS"))
     measured = prometheus or bool(metrics)
     buffer = MetricBuffer(_BUFFERED_UPDATES, MetricBufferDurationFormat.SECONDS) if measured else None
@@ -41,7 +45,7 @@ async def exporting(*, prometheus: bool) -> AsyncIterator[Runtime]:
 
             from perdure.telemetry.providers import start_metrics
 
-            provider = start_metrics(metrics, prometheus=prometheus)
+            provider = start_metrics(metrics, gauges, prometheus=prometheus)
             shutdowns.append(provider.shutdown)
             await stack.enter_async_context(MetricsExporter(buffer, provider))
         yield runtime

@@ -6,29 +6,31 @@ import threading
 from collections.abc import Iterator
 
 from opentelemetry.exporter.prometheus import PrometheusMetricReader
-from prometheus_client import REGISTRY, Metric, generate_latest
+from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
-from perdure.telemetry import metrics
+from perdure.telemetry.metrics import Gauges
 
 # Two scrapes at once would take each other's readings from the SDK, and repeat or lack whole families.
 _scraping = threading.Lock()
 
 
 def reader() -> PrometheusMetricReader:
-    REGISTRY.register(_Gauges())
     return PrometheusMetricReader(scope_info_enabled=False)
 
 
-def scrape() -> bytes:
+def scrape(gauges: Gauges) -> bytes:
     with _scraping:
-        return generate_latest()
+        return generate_latest() + generate_latest(_Collector(gauges))
 
 
-class _Gauges(Collector):
+class _Collector(Collector):
+    def __init__(self, gauges: Gauges) -> None:
+        self._gauges = gauges
+
     def collect(self) -> Iterator[Metric]:
-        for name, description, series in metrics.read_gauges():
-            family = Metric(name, description, "gauge")
+        for name, description, counter, series in self._gauges.read():
+            family = Metric(name, description, "counter" if counter else "gauge")
             for value, labels in series:
-                family.add_sample(name, labels, value)
+                family.add_sample(f"{name}_total" if counter else name, labels, value)
             yield family

@@ -14,6 +14,7 @@ from typing import Any
 from opentelemetry.metrics import Histogram, set_meter_provider
 from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
 from opentelemetry.sdk.metrics.export import (
+    AggregationTemporality,
     ConsoleMetricExporter,
     Gauge,
     Metric,
@@ -22,6 +23,7 @@ from opentelemetry.sdk.metrics.export import (
     NumberDataPoint,
     PeriodicExportingMetricReader,
     ScopeMetrics,
+    Sum,
 )
 from opentelemetry.sdk.metrics.view import ExplicitBucketHistogramAggregation, View
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
@@ -44,7 +46,7 @@ def start_traces(exporters: Sequence[Exporter]) -> TracerProvider:
     return provider
 
 
-def start_metrics(exporters: Sequence[Exporter], *, prometheus: bool) -> MeterProvider:
+def start_metrics(exporters: Sequence[Exporter], gauges: metrics.Gauges, *, prometheus: bool) -> MeterProvider:
     readers: list[MetricReader] = []
     if prometheus:
         from perdure.telemetry.prometheus import reader
@@ -53,7 +55,7 @@ def start_metrics(exporters: Sequence[Exporter], *, prometheus: bool) -> MeterPr
     with _checked():
         for name in exporters:
             exporter = ConsoleMetricExporter() if name == "console" else _otlp(name, "metric").OTLPMetricExporter()
-            readers.append(PeriodicExportingMetricReader(exporter, metric_producers=[_Gauges()]))
+            readers.append(PeriodicExportingMetricReader(exporter, metric_producers=[_Producer(gauges)]))
     # The default buckets are meant for milliseconds.
     seconds = ExplicitBucketHistogramAggregation(metrics.SECONDS)
     views = [View(instrument_type=Histogram, meter_name="temporalio", instrument_unit="s", aggregation=seconds)]
@@ -64,12 +66,16 @@ def start_metrics(exporters: Sequence[Exporter], *, prometheus: bool) -> MeterPr
     return provider
 
 
-class _Gauges(MetricProducer):
+class _Producer(MetricProducer):
+    def __init__(self, gauges: metrics.Gauges) -> None:
+        self._gauges, self._began = gauges, time.time_ns()
+
     def produce(self, timeout_millis: float = 10_000) -> list[ScopeMetrics]:
         now, found = time.time_ns(), []
-        for name, description, series in metrics.read_gauges():
-            points = [NumberDataPoint(labels, 0, now, value) for value, labels in series]
-            found.append(Metric(name, description, "", Gauge(points)))
+        for name, description, counter, series in self._gauges.read():
+            points = [NumberDataPoint(labels, self._began if counter else 0, now, value) for value, labels in series]
+            data = Sum(points, AggregationTemporality.CUMULATIVE, is_monotonic=True) if counter else Gauge(points)
+            found.append(Metric(name, description, "", data))
         return [ScopeMetrics(InstrumentationScope("perdure.gauges"), found, "")]
 
 

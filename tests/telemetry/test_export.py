@@ -24,9 +24,11 @@ from perdure.telemetry.export import exporting
 
 async def main():
     logs.start("json", "info")
-    async with exporting(prometheus={prometheus}) as runtime:
+    gauges = metrics.Gauges()
+    async with exporting(gauges, prometheus={prometheus}) as runtime:
         shops = {{"a": 1}}
-        metrics.gauge("shop_items_total", "Items.", lambda: [(n, {{"shopName": k}}) for k, n in shops.items()])
+        gauges.add("shop_items_total", "Items.", lambda: [(n, {{"shopName": k}}) for k, n in shops.items()])
+        gauges.add("till_errors", "Errors.", lambda: [(4, {{}})], counter=True)
         with traces.span("pass", {{}}):
             metrics.PASSES.add(1)
         {then}
@@ -55,6 +57,8 @@ def test_what_is_unsent_is_flushed_at_shutdown(protocol, receiver):
         )
     assert [span.name for span in received.spans] == ["pass"]
     assert received.metrics["perdure_passes"].sum.data_points[0].as_int == 1
+    errors = received.metrics["till_errors"].sum
+    assert (errors.is_monotonic, errors.data_points[0].as_double) == (True, 4)
     points = received.metrics["shop_items_total"].gauge.data_points
     assert len(points) == 2501
     assert (receivers.attributes(points[0]), points[0].as_double) == ({"shopName": "a"}, 1)
@@ -84,13 +88,13 @@ def test_a_gauge_is_scraped_as_declared_and_forgets_what_is_gone():
     then = """
         from perdure.telemetry.prometheus import scrape
         shops.update(dict.fromkeys(map(str, range(2500)), 2))
-        print(scrape().count(b"shop_items_total{"))
+        print(scrape(gauges).count(b"shop_items_total{"))
         shops.clear()
         shops['a "b"'] = 3
-        print(*(line for line in scrape().decode().splitlines() if line.startswith("shop")))
+        print(*(line for line in scrape(gauges).decode().splitlines() if line.startswith(("shop", "till"))))
     """
     done = run(then.strip(), prometheus=True)
-    assert done.stdout.splitlines() == ["2501", r'shop_items_total{shopName="a \"b\""} 3.0']
+    assert done.stdout.splitlines() == ["2501", r'shop_items_total{shopName="a \"b\""} 3.0 till_errors_total 4.0']
 
 
 def test_the_temporal_cores_log_joins_ours():
@@ -108,11 +112,11 @@ def test_the_temporal_cores_log_joins_ours():
     assert line["message"].startswith("Temporal SDK: ")
 
 
-def test_a_gauge_that_fails_spoils_no_other(monkeypatch, caplog):
-    monkeypatch.setattr(metrics, "_gauges", {})
-    metrics.gauge("shared", "", lambda: [(1 / 0, {})])
-    metrics.gauge("shared", "", lambda: [(1, {"a": "b"}), (2, {"a": "b"})])
-    assert list(metrics.read_gauges()) == [("shared", "", [(2, {"a": "b"})])]
+def test_a_gauge_that_fails_spoils_no_other(caplog):
+    gauges = metrics.Gauges()
+    gauges.add("shared", "", lambda: [(1 / 0, {})])
+    gauges.add("shared", "", lambda: [(1, {"a": "b"}), (2, {"a": "b"})])
+    assert list(gauges.read()) == [("shared", "", False, [(2, {"a": "b"})])]
     assert "cannot read the metric shared" in caplog.text
 
 
