@@ -12,9 +12,7 @@ from temporalio.client import WorkflowExecutionDescription
 
 from perdure.durable.messages import Standing
 from perdure.objects.kind import Key, Kind
-from perdure.runtime.temporal.client import (
-    connect,
-)
+from perdure.runtime.temporal.client import connect
 from perdure.runtime.temporal.workflows import Workflows
 from perdure.testing.site import CLUSTER_ID, Site
 

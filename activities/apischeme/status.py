@@ -8,9 +8,7 @@ from activities.apischeme.rules import is_paused
 from activities.apischeme.settings import APISchemeSettings, SchemeContext
 from perdure import Gauge, Json, Key, Problem, Report, View, dig, timestamp
 from perdure.apis.openshift import API_SCHEME
-from perdure.objects.fields import (
-    condition_of,
-)
+from perdure.objects.fields import condition_of
 
 # The message of a problem with one of these reasons is complete as it is.
 NO_BALANCER = "NoLoadBalancer"

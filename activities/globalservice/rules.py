@@ -5,9 +5,7 @@ from __future__ import annotations
 from perdure import Exactly, Index, Json, Key, annotations_of, dig, labels_of, terminating
 from perdure.apis.builtin import ENDPOINT_SLICE, SERVICE
 from perdure.apis.hybridnet import REMOTE_ENDPOINT_SLICE
-from perdure.objects.fields import (
-    owners_under,
-)
+from perdure.objects.fields import owners_under
 
 GLOBAL = "networking.alibaba.com/global-service"
 SERVICE_NAME = "kubernetes.io/service-name"

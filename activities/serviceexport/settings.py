@@ -9,10 +9,7 @@ from pydantic import AfterValidator
 
 from perdure import CommaList, Context, Settings
 from perdure.apis.kubeslice import ServiceExport
-from perdure.objects.names import (
-    NamespaceName,
-    is_subdomain,
-)
+from perdure.objects.names import NamespaceName, is_subdomain
 
 
 def _worker_name(name: str) -> str:

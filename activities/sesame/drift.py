@@ -12,9 +12,7 @@ import orjson
 
 from activities.sesame.ownership import owner_of
 from perdure import Exactly, Json, annotations_of, dig
-from perdure.objects.fields import (
-    condition_of,
-)
+from perdure.objects.fields import condition_of
 
 FAILED_JOB_SECONDS = 60
 STORED_AS = "perdure.io/stored-as"

@@ -7,9 +7,7 @@ from activities.sesame.ownership import owner_of, target_of
 from activities.sesame.settings import SesameContext
 from perdure import Json, Refused, Report, dig, with_condition
 from perdure.apis.builtin import DAEMON_SET, DEPLOYMENT
-from perdure.objects.fields import (
-    condition_of,
-)
+from perdure.objects.fields import condition_of
 from perdure.objects.names import is_label
 
 _NO_ENVOY = "Envoy daemonset does not have minimum availability."

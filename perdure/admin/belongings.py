@@ -10,10 +10,7 @@ from perdure.base.errors import Waiting
 from perdure.engine.binding import Binding
 from perdure.engine.preview import Findings, Preview
 from perdure.engine.reads import Seen
-from perdure.objects.fields import (
-    owned_by,
-    timestamp,
-)
+from perdure.objects.fields import owned_by, timestamp
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.patches import patched, plain
 from perdure.sdk.access import Write

@@ -18,12 +18,7 @@ from perdure.kube.client import Client
 from perdure.objects.errors import ApiError
 from perdure.objects.fields import dig
 from perdure.objects.kind import LOCAL, Json
-from perdure.runtime.temporal.client import (
-    Away,
-    NoNamespace,
-    configuration,
-    connect,
-)
+from perdure.runtime.temporal.client import Away, NoNamespace, configuration, connect
 from perdure.sdk.controller import Controller
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"

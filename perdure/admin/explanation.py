@@ -11,11 +11,7 @@ from temporalio.api.workflow.v1 import PendingActivityInfo
 from perdure.admin.explain import Facts, event_time
 from perdure.admin.status import NO_WORKFLOW
 from perdure.durable.messages import PassRecord
-from perdure.objects.fields import (
-    conditions_of,
-    finalizers_of,
-    terminating,
-)
+from perdure.objects.fields import conditions_of, finalizers_of, terminating
 from perdure.objects.kind import Json
 from perdure.objects.names import SUSPEND
 

@@ -15,11 +15,7 @@ from perdure.kube.clusters import Clusters
 from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError
 from perdure.objects.kind import LOCAL, Json, Kind
-from perdure.runtime.temporal.client import (
-    Away,
-    configuration,
-    connect,
-)
+from perdure.runtime.temporal.client import Away, configuration, connect
 from perdure.runtime.temporal.settings import TemporalSettings
 from perdure.runtime.temporal.workflows import Workflows
 from perdure.sdk.controller import Controller

@@ -20,8 +20,11 @@ _PLAIN = {
 
 
 def _tag_of(text: str) -> str:
-    """What a scalar without quotes is. Once a number has begun, underscores in it do not count."""
-    if text and text[0] in "+-.0123456789":
+    """What a scalar without quotes is."""
+    # A number may hold underscores: anywhere or, if it begins with a dot, only between digits.
+    if text.startswith("."):
+        text = re.sub(r"(?<=\d)_(?=\d)", "", text)
+    elif text and text[0] in "+-0123456789":
         text = text.replace("_", "")
     return _TAG + next((name for name, pattern in _PLAIN.items() if pattern.fullmatch(text)), "str")
 
@@ -33,12 +36,12 @@ class _Loader(yaml.CSafeLoader):
         return super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
 
 
-def _integer(_: object, node: yaml.ScalarNode) -> int:
+def _integer(_: _Loader, node: yaml.ScalarNode) -> int:
     text = node.value.replace("_", "")
     return int(text, 8 if re.fullmatch(r"[-+]?0\d+", text) else 0)
 
 
-def _number(_: object, node: yaml.ScalarNode) -> object:
+def _number(_: _Loader, node: yaml.ScalarNode) -> object:
     return number if math.isfinite(number := float(node.value.replace("_", ""))) else node.value
 
 
@@ -64,7 +67,8 @@ class _Representer(yaml.representer.SafeRepresenter):
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         # What other dialects would misread, such as a date, PyYAML quotes by itself.
-        style = "|" if "\n" in text else None if _tag_of(text) == _TAG + "str" else "'"
+        misread = text and _tag_of(text) != _TAG + "str"
+        style = "|" if "\n" in text else "'" if misread else None
         return self.represent_scalar(_TAG + "str", text, style)
 
 

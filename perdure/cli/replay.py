@@ -29,11 +29,7 @@ def replay(
 
 async def _replay(given: Given, paths: Sequence[Path]) -> int:
     from perdure.runtime.temporal import replay
-    from perdure.runtime.temporal.client import (
-        Away,
-        configuration,
-        connect,
-    )
+    from perdure.runtime.temporal.client import Away, configuration, connect
 
     runtime = replay.silent_runtime()
     if paths:

@@ -19,9 +19,7 @@ from perdure.apis.builtin import CRD, NAMESPACE, SERVICE_ACCOUNT
 from perdure.lab.audit import Audit
 from perdure.lab.errors import ApiError, LabError
 from perdure.lab.process import Process
-from perdure.objects.fields import (
-    condition_of,
-)
+from perdure.objects.fields import condition_of
 from perdure.objects.kind import Json, Kind
 
 _AGENT = "perdure-lab"

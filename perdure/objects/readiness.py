@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 from perdure.base.errors import Refused
-from perdure.objects.fields import (
-    condition_in,
-    conditions_of,
-    dig,
-)
+from perdure.objects.fields import condition_in, conditions_of, dig
 from perdure.objects.kind import Json, Key, Kind
 
 # For each workload, the counts in its status that must all equal the number of pods that it should have.

@@ -17,12 +17,7 @@ from perdure.kube.lease import Election
 from perdure.objects.kind import Key
 from perdure.runtime import gauges, waits, worker
 from perdure.runtime.startup import Parts, Startup
-from perdure.runtime.temporal.client import (
-    Away,
-    configuration,
-    namespace_id,
-    register_search_attributes,
-)
+from perdure.runtime.temporal.client import Away, configuration, namespace_id, register_search_attributes
 from perdure.runtime.temporal.settings import TemporalSettings
 from perdure.runtime.temporal.workflows import Workflows
 from perdure.runtime.wakes.watcher import Watcher
@@ -42,7 +37,7 @@ class Operator:
         gauges.of_workflows(startup.gauges, self._watchers, lambda: bool(self._watchers) and not self._outage)
 
     async def run(self, runtime: Runtime | None = None) -> None:
-        """Runs inside the start-up's block until it is cancelled. A mistake in the configuration raises `UsageError`."""
+        """Runs in the start-up's block until it is cancelled. A mistake in the configuration raises `UsageError`."""
         startup, settings, pulse = self._startup, self._settings, Pulse()
         for binding in startup.bindings:
             gauges.of_controller(startup.gauges, binding)

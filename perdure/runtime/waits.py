@@ -14,11 +14,7 @@ from perdure.base.errors import UsageError
 from perdure.kube.clusters import Clusters
 from perdure.objects.errors import ApiError, Untrusted
 from perdure.runtime.health import Health
-from perdure.runtime.temporal.client import (
-    Away,
-    NoNamespace,
-    connect,
-)
+from perdure.runtime.temporal.client import Away, NoNamespace, connect
 
 log = logging.getLogger(__name__)
 

@@ -11,12 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from perdure.base.errors import Refused, UsageError, Waiting
 from perdure.objects import merge, readiness
-from perdure.objects.fields import (
-    finalizers_of,
-    owned_by,
-    owners_under,
-    terminating,
-)
+from perdure.objects.fields import finalizers_of, owned_by, owners_under, terminating
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.model import Model
 from perdure.objects.names import CHILD, OWNER

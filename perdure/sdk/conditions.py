@@ -6,11 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from perdure.base.report import Problem, Report
-from perdure.objects.fields import (
-    condition_in,
-    conditions_of,
-    timestamp,
-)
+from perdure.objects.fields import condition_in, conditions_of, timestamp
 from perdure.objects.kind import Json
 from perdure.sdk.context import Context
 

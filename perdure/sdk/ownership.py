@@ -10,13 +10,7 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from perdure.base.digest import digest
-from perdure.objects.fields import (
-    annotations_of,
-    controller_of,
-    dig,
-    labels_of,
-    refers_to,
-)
+from perdure.objects.fields import annotations_of, controller_of, dig, labels_of, refers_to
 from perdure.objects.index import Index
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.names import CHILD, OWNER

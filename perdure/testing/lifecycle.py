@@ -9,11 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from perdure.apis.builtin import NAMESPACE
-from perdure.objects.fields import (
-    TIME_PATTERN,
-    condition_of,
-    dig,
-)
+from perdure.objects.fields import TIME_PATTERN, condition_of, dig
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.names import PREFIX
 from perdure.objects.secrets import is_secret

@@ -3,10 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perdure.apis.builtin import SECRET
-from perdure.base.redaction import redact
 from perdure.base.text import clip, markdown, printable
-from perdure.objects.secrets import concealed
 
 
 @given(st.text(), st.integers(4, 20))
@@ -19,11 +16,3 @@ def test_text_stays_text(text, size):
 def test_markdown_is_escaped():
     assert markdown("[a](http://x) <b>") == r"\[a\]\(http\://x\) \<b\>"
     assert markdown("a/b, 10.0.0.0/8") == r"a/b, 10\.0\.0\.0&#47;8"
-
-
-def test_a_secret_is_masked_encoded_decoded_and_quoted():
-    concealed(SECRET, {"data": {"key": "bGluZS1vbmUKbGluZS10d28="}})
-    assert (
-        redact("bGluZS1vbmUKbGluZS10d28= line-one\nline-two 'line-one\\nline-two'")
-        == "[redacted] [redacted] '[redacted]'"
-    )

@@ -15,10 +15,7 @@ from perdure.apis.builtin import CLUSTER_ROLE, DEPLOYMENT, LEASE, NAMESPACE, POD
 from perdure.base.errors import UsageError
 from perdure.lab import ApiError
 from perdure.lab.network import HOST, Ports
-from perdure.runtime.temporal.client import (
-    configuration,
-    connect,
-)
+from perdure.runtime.temporal.client import configuration, connect
 from perdure.runtime.temporal.settings import TemporalSettings
 from perdure.testing import eventually
 from tests.apischeme import openshift

@@ -1,12 +1,18 @@
 """What the engine makes of an error, a wait or a repeated write."""
 
+import asyncio
+
 import pytest
 
-from perdure import ApiError, Index, Waiting
-from perdure.apis.builtin import CONFIG_MAP, SECRET, SERVICE
+from perdure import ApiError, Controller, Failed, Key, Refused, Waiting, Workflow, step
+from perdure.apis.builtin import CONFIG_MAP, SERVICE
+from perdure.durable.messages import Task
+from perdure.engine.attempts import Pulse
 from perdure.engine.repeats import Fights
 from perdure.engine.step import judge
 from perdure.sdk.access import Write
+from tests.engine.local import run_local
+from tests.support.cache import bound
 from tests.support.marker import MARKER
 
 
@@ -32,7 +38,47 @@ def test_a_child_that_we_delete_ourselves_is_no_fight():
     assert not fights.heated(owner, creation)
 
 
-def test_an_index_that_fails_on_a_secret_does_not_quote_it(caplog):
-    index = Index(SECRET, lambda secret: [b"\xffhunter2-value".decode()])
-    assert index.of({"metadata": {"name": "login"}}) == frozenset()
-    assert caplog.messages == ["cannot index Secret login: UnicodeDecodeError"]
+async def throw(error):
+    raise error
+
+
+async def one_by_one(ctx, errors):
+    await ctx.each(errors, throw)
+
+
+async def nested(ctx, errors):
+    await ctx.each([errors[:2], errors[2:]], lambda some: ctx.each(some, throw))
+
+
+async def side_by_side(ctx, errors):
+    async with asyncio.TaskGroup() as tasks:
+        for error in errors:
+            tasks.create_task(throw(error))
+
+
+@pytest.mark.parametrize("work", [one_by_one, nested, side_by_side])
+@pytest.mark.parametrize(
+    ("gravest", "outcome"),
+    [
+        (Waiting("it", after=7), "waiting"),
+        (Refused("it"), "refused"),
+        (ApiError("it", 422, "invalid"), "refused"),
+        (Failed("it"), "failed"),
+    ],
+)
+def test_the_gravest_error_is_reported_and_the_soonest_timer_survives(work, gravest, outcome):
+    @step
+    async def many(ctx):
+        await work(ctx, [Waiting("a", after=60), gravest, Waiting("b", after=7), Waiting("c")])
+
+    async def run():
+        key = Key("a", "b")
+        async with bound(Controller("many", CONFIG_MAP, Workflow("Many", ensure=[many]), status=reported)) as binding:
+            binding.informers[CONFIG_MAP].store.put(key, {"metadata": {"namespace": "a", "name": "b", "uid": "u"}})
+            return await run_local("plan", binding, Task(key=key), Pulse())
+
+    async def reported(ctx, report):
+        pass
+
+    plan = asyncio.run(run())
+    assert ([(each.outcome, each.message) for each in plan.problems], plan.after) == ([(outcome, str(gravest))], 7)

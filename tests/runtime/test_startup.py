@@ -8,13 +8,11 @@ import sys
 import pytest
 
 from perdure.runtime.health import Health
-from perdure.runtime.temporal.client import (
-    configuration,
-)
+from perdure.runtime.temporal.client import configuration
 from perdure.runtime.temporal.settings import TemporalSettings
 from perdure.testing import eventually
 from perdure.testing.proxy import Proxy
-from tests.support import ROOT, exit_code
+from tests.support import ROOT, exit_code, fetch
 
 RUN = ["run", "--controllers", "globalservice"]
 
@@ -123,3 +121,12 @@ def test_a_part_that_dies_fails_the_probes_by_name_unless_an_outage_is_to_blame(
 
     expected = [] if outage else ["the watcher of widget has died: RuntimeError: a bug"]
     assert asyncio.run(run()) == (expected, expected)
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+def test_a_dry_run_warns_and_tells_of_a_broken_watch_as_the_operator_does(lab, closed_address, flags):
+    """The cluster has no CRD for APISchemes, and the controller is not held to any namespace."""
+    with lab.operator("apischeme", f"--health-probe-bind-address={closed_address}", *flags) as operator:
+        eventually(lambda: "apischeme cannot list apischemes" in fetch(closed_address, "readyz")[1], 60)
+        assert fetch(closed_address, "readyz")[0] == 503
+        assert "WARNING apischeme: " in operator.log()

@@ -7,17 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from perdure import (
-    Controller,
-    Model,
-    Resource,
-    Settings,
-    Workflow,
-    children,
-    dig,
-    effect,
-    step,
-)
+from perdure import Controller, Model, Resource, Settings, Workflow, children, dig, effect, step
 from perdure.apis.builtin import CLUSTER_ROLE, CONFIG_MAP, DEPLOYMENT, JOB, POD, SECRET, SERVICE
 
 GROUP = "library.perdure.io"
