@@ -40,7 +40,8 @@ def test_an_endpoint_is_converted_to_v1():
 
 
 def test_another_controller_is_replaced_and_other_owners_stay():
-    current = {"metadata": {"ownerReferences": [{"uid": "old", "controller": True}, {"uid": "friend"}]}}
+    old, friend = ({"apiVersion": "v1", "kind": "ConfigMap", "name": uid, "uid": uid} for uid in ("old", "friend"))
+    current = {"metadata": {"ownerReferences": [old | {"controller": True}, friend]}}
     owners = mirror_of(source("shop", "a", ["10.0.0.1"]), WEB, current)["metadata"]["ownerReferences"]
     assert [owner["uid"] for owner in owners] == ["friend", "u1"]
 

@@ -25,7 +25,7 @@ exit 3
 OWNER = """
 import signal, sys
 from perdure.lab import Lab, Process
-Process._wait_until = lambda *_: None
+Process.wait_until = lambda *_: None
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits "ignore".
 with Lab():
     sys.stdin.read()

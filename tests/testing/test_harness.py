@@ -46,7 +46,7 @@ def problem(verdicts, controller, fault):
 )
 def test_a_second_write_that_hangs_on_the_first_is_caught(verdicts, fault):
     assert ".second is None, and undisturbed 'there'" in problem(verdicts, "halfway", fault)
-    assert f"FAILED tests.faults.faulty:halfway, {fault}" in str(verdicts["halfway"].result())
+    assert f"FAILED tests.testing.faulty:halfway, {fault}" in str(verdicts["halfway"].result())
 
 
 def test_a_fault_that_does_no_harm_is_not_blamed(verdicts):
