@@ -8,7 +8,7 @@ from pydantic import field_validator
 
 from perdure import CommaList, Context, Duration, Settings
 from perdure.apis.openshift import APIScheme
-from perdure.objects.names import is_label
+from perdure.objects.names import namespace_name
 
 
 class APISchemeSettings(Settings):
@@ -20,10 +20,7 @@ class APISchemeSettings(Settings):
     @field_validator("apischeme_namespaces")
     @classmethod
     def _are_namespaces(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        for name in names:
-            if not is_label(name):
-                raise ValueError(f"{name!r} is not the name of a namespace")
-        return names
+        return tuple(map(namespace_name, names))
 
     def warnings(self) -> Iterator[str]:
         if not self.apischeme_namespaces:

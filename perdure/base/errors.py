@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+from perdure.base.report import sooner
+
 
 class StepError(Exception):
     """Ends a step with a message for the object's owner. `reason` is a CamelCase word for conditions and Events."""
@@ -18,6 +22,11 @@ class Waiting(StepError):
     def __init__(self, message: str, *, reason: str = "", after: float | None = None) -> None:
         super().__init__(message, reason=reason)
         self.after = after
+
+
+def soonest_wait(errors: Iterable[Exception]) -> float | None:
+    """The shortest `after` of the waits among these errors, if any has one."""
+    return sooner(*(error.after for error in errors if isinstance(error, Waiting)))
 
 
 class Refused(StepError):

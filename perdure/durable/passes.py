@@ -150,6 +150,7 @@ class Pass:
         state = self._state
         self._learn(result)
         self.stale |= result.stale
+        # In place, since `in_turn` watches this list.
         self.record.problems[:] = gravest_first(self.record.problems + result.problems)
         if result.after is not None:
             due = workflow.time() + result.after

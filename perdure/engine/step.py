@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.base.errors import Failed, Interruption, InvalidObject, StepError, Waiting
+from perdure.base.errors import Failed, Interruption, InvalidObject, StepError, soonest_wait
 from perdure.base.redaction import redact
 from perdure.base.report import Problem, Report, gravest_first, sooner
 from perdure.base.text import clip
@@ -123,7 +123,7 @@ def judge(
     outcome, error = controller.gravest(errors, ctx.kind if ctx else controller.kind, ctx.raw if ctx else None)
     reason = error.reason if isinstance(error, StepError) else ""
     text = str(error) if expected(error) else ": ".join(filter(None, (type(error).__name__, str(error))))
-    if (after := sooner(reminder, *(each.after for each in errors if isinstance(each, Waiting)))) is not None:
+    if (after := sooner(reminder, soonest_wait(errors))) is not None:
         after = min(max(_SHORTEST_WAIT, after), _LONGEST_WAIT)
     return Ending(Problem(step, outcome, reason, clip(redact(text), _LONGEST_MESSAGE)), after, error)
 

@@ -19,7 +19,7 @@ from perdure.apis.builtin import CRD, NAMESPACE, SERVICE_ACCOUNT
 from perdure.lab.audit import Audit
 from perdure.lab.errors import ApiError, LabError
 from perdure.lab.process import Process
-from perdure.objects.fields import condition_of
+from perdure.objects.crd import established
 from perdure.objects.kind import Json, Kind
 
 _AGENT = "perdure-lab"
@@ -227,10 +227,8 @@ class Cluster:
     def _await_crd(self, name: str) -> None:
         def served() -> bool:
             crd = self._object("GET", self.path(CRD, name))
-            if (names := condition_of(crd, "NamesAccepted")).get("status") == "False":
-                raise LabError(f"the CRD {name} was not accepted: {names['message']}")
             spec = crd["spec"]
-            return condition_of(crd, "Established").get("status") == "True" and all(
+            return established(crd, LabError) and all(
                 self._discover(f"{spec['group']}/{version['name']}", spec["names"]["kind"])
                 for version in spec["versions"]
                 if version["served"]

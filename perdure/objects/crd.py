@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from perdure.objects.kind import Json, Kind
+from perdure.objects.fields import condition_of
+from perdure.objects.kind import Json, Key, Kind
 
 
 def definition(
@@ -36,3 +37,10 @@ def definition(
         "metadata": metadata,
         "spec": {"group": kind.group, "names": names, "scope": scope, "versions": [version]},
     }
+
+
+def established(crd: Json, error: type[Exception]) -> bool:
+    """Whether a stored CRD is served yet. Raises `error` if it never will be, since one of its names is taken."""
+    if (names := condition_of(crd, "NamesAccepted")).get("status") == "False":
+        raise error(f"the CRD {Key.of(crd)} was not accepted: {names['message']}")
+    return condition_of(crd, "Established").get("status") == "True"

@@ -32,10 +32,11 @@ def is_subdomain(name: object) -> bool:
     return isinstance(name, str) and len(name) <= 253 and bool(re.fullmatch(SUBDOMAIN, name))
 
 
-def _checked(name: str) -> str:
+def namespace_name(name: str) -> str:
+    """A validator for settings."""
     if not is_label(name):
         raise ValueError(f"{name!r} is not the name of a namespace: use up to 63 of a-z, 0-9 and inner '-'")
     return name
 
 
-NamespaceName = Annotated[str, AfterValidator(_checked)]
+NamespaceName = Annotated[str, AfterValidator(namespace_name)]

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from perdure.apis.builtin import CRD
 from perdure.base.errors import UsageError
+from perdure.objects.crd import established
 from perdure.objects.errors import ApiError
-from perdure.objects.fields import condition_of, dig, terminating
+from perdure.objects.fields import dig, terminating
 from perdure.objects.kind import Json, Key, Kind
 from perdure.sdk.controller import Controller
 
@@ -50,6 +51,4 @@ async def install_crd(client: Client, crd: Json) -> tuple[bool, Json]:
 def _established(crd: Json) -> bool:
     if not crd or terminating(crd):
         raise UsageError(f"the CRD {dig(crd, 'metadata', 'name') or ''} is being deleted: try again when it is gone")
-    if (names := condition_of(crd, "NamesAccepted")).get("status") == "False":
-        raise UsageError(f"the CRD {Key.of(crd)} was not accepted: {names['message']}")
-    return condition_of(crd, "Established").get("status") == "True"
+    return established(crd, UsageError)

@@ -11,6 +11,9 @@ from perdure.sdk.settings import Address, Duration, Settings
 if TYPE_CHECKING:
     from perdure.kube.clusters import Clusters
 
+GRACE_SECONDS = 5
+"""How long running steps may take to finish at shutdown."""
+
 
 class ClusterSettings(Settings):
     kubeconfig: str = ""

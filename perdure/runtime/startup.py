@@ -13,7 +13,7 @@ from perdure.engine.binding import Binding, watch_name
 from perdure.objects.kind import LOCAL
 from perdure.runtime import gauges, waits
 from perdure.runtime.health import Health
-from perdure.runtime.settings import ClusterSettings, RunSettings
+from perdure.runtime.settings import GRACE_SECONDS, ClusterSettings, RunSettings
 from perdure.runtime.wakes.watcher import first_lists
 from perdure.sdk.controller import Controller
 from perdure.sdk.settings import Settings
@@ -21,7 +21,7 @@ from perdure.telemetry.metrics import Gauges
 
 log = logging.getLogger(__name__)
 
-_STOP_SECONDS = 8  # a worker's grace, or the release of the Lease, and some to spare
+_STOP_SECONDS = GRACE_SECONDS + 3  # also enough for the release of the Lease
 
 Parts = Iterable[tuple[str, Callable[[], Awaitable[object]]]]
 

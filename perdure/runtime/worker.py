@@ -14,11 +14,9 @@ from perdure.durable.loop import ObjectWorkflow
 from perdure.durable.names import OBSERVER
 from perdure.engine.activity import Activity
 from perdure.engine.attempts import Pulse
+from perdure.runtime.settings import GRACE_SECONDS
 from perdure.runtime.wakes.pacer import STICKY_SECONDS
 from perdure.runtime.wakes.watcher import Watcher, first_lists
-
-GRACE = timedelta(seconds=5)
-"""How long running steps may take to finish at shutdown."""
 
 
 class _Observer(Interceptor):
@@ -51,5 +49,5 @@ async def work(watcher: Watcher, pulse: Pulse, threads: ThreadPoolExecutor, max_
         max_concurrent_activities=500,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=STICKY_SECONDS),
         max_heartbeat_throttle_interval=timedelta(seconds=1),
-        graceful_shutdown_timeout=GRACE,
+        graceful_shutdown_timeout=timedelta(seconds=GRACE_SECONDS),
     ).run()

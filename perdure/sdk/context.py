@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, cast, overload
 from pydantic import BaseModel, ValidationError
 from typing_extensions import TypeVar
 
-from perdure.base.errors import InvalidObject, Waiting
+from perdure.base.errors import InvalidObject, Waiting, soonest_wait
 from perdure.base.redaction import redact
-from perdure.base.report import sooner
 from perdure.base.text import clip
 from perdure.objects.fields import finalizers_of, terminating
 from perdure.objects.index import AllOf, Index
@@ -181,7 +180,7 @@ class Context(Generic[R, S]):
                 errors.append(error)
         if errors:
             # A refusal is not looked at again, so a wait beside it must keep its timer.
-            self._access.remind(sooner(*(error.after for error in errors if isinstance(error, Waiting))))
+            self._access.remind(soonest_wait(errors))
             raise self._controller.gravest(errors, self.kind, self.raw)[1]
 
     @overload
