@@ -4,7 +4,7 @@ import base64
 import sys
 from pathlib import Path
 
-from perdure.apis.builtin import CONFIG_MAP, SECRET
+from perdure.apis.builtin import CONFIG_MAP, SECRET, SERVICE_ACCOUNT
 
 
 def start(lab, pod, kubeconfig, root):
@@ -19,7 +19,7 @@ def start(lab, pod, kubeconfig, root):
     for mount in container["volumeMounts"]:
         folder = root / mount["mountPath"].lstrip("/")
         folder.mkdir(parents=True)
-        for name, content in _files(lab.cluster, namespace, volumes[mount["name"]]).items():
+        for name, content in _files(lab.cluster, pod, volumes[mount["name"]]).items():
             (folder / name).write_bytes(content)
         if mount.get("readOnly"):
             arguments = [each.replace(f"={mount['mountPath']}/", f"={folder}/") for each in arguments]
@@ -35,12 +35,16 @@ def start(lab, pod, kubeconfig, root):
     return lab.operators[-1]
 
 
-def _files(cluster, namespace, volume):
+def _files(cluster, pod, volume):
+    namespace = pod["metadata"]["namespace"]
     if "secret" in volume:
         return _data(cluster, SECRET, volume["secret"]["secretName"], namespace)
     files = {}
     for source in [] if "emptyDir" in volume else volume["projected"]["sources"]:
         [(kind, reference)] = source.items()
+        if kind == "serviceAccountToken":
+            files[reference["path"]] = _token(cluster, pod, reference["audience"]).encode()
+            continue
         data = _data(cluster, {"secret": SECRET, "configMap": CONFIG_MAP}[kind], reference["name"], namespace)
         files |= {item["path"]: data[item["key"]] for item in reference["items"]} if "items" in reference else data
     return files
@@ -49,3 +53,9 @@ def _files(cluster, namespace, volume):
 def _data(cluster, kind, name, namespace):
     data = cluster.get(kind, name, namespace)["data"]
     return {key: base64.b64decode(value) if kind == SECRET else value.encode() for key, value in data.items()}
+
+
+def _token(cluster, pod, audience):
+    account = cluster.path(SERVICE_ACCOUNT, pod["spec"]["serviceAccountName"], pod["metadata"]["namespace"])
+    request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {"audiences": [audience]}}
+    return cluster.request("POST", f"{account}/token", request)["status"]["token"]

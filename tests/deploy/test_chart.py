@@ -79,6 +79,22 @@ def test_the_defaults_are_those_for_production():
     assert only(manifests, "PodDisruptionBudget")["spec"]["selector"] == deployment["selector"]
 
 
+def test_only_apischeme_gets_a_token_for_the_cloud_and_the_users_own_wins():
+    folder = "/var/run/secrets/openshift/serviceaccount"
+
+    def mounted(**values):
+        manifests = rendered(**values)
+        names = [each["name"] for each in container(manifests)["volumeMounts"] if each["mountPath"].startswith(folder)]
+        volumes = only(manifests, "Deployment")["spec"]["template"]["spec"]["volumes"]
+        return [source for each in volumes if each["name"] in names for source in each["projected"]["sources"]]
+
+    assert mounted(controllers=["apischeme"]) == [{"serviceAccountToken": {"audience": "openshift", "path": "token"}}]
+    assert mounted(controllers=["sesame"]) == []
+    own = [{"serviceAccountToken": {"audience": "sts.amazonaws.com", "path": "token"}}]
+    volume, mount = {"name": "own", "projected": {"sources": own}}, {"name": "own", "mountPath": f"{folder}/"}
+    assert mounted(controllers=["apischeme"], extraVolumes=[volume], extraVolumeMounts=[mount]) == own
+
+
 def test_values_arrive_as_they_were_written():
     odd = 'a: "b" #c {{ d }}\ne'
     extras = {"extraVolumes": [{"name": "x", "emptyDir": {}}], "extraVolumeMounts": [{"name": "x", "mountPath": "/x"}]}

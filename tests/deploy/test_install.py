@@ -140,6 +140,9 @@ def test_the_containers_own_arguments_and_environment_start_the_operator(lab, cl
                 scenario.cleanup(lab, name)
         assert operator.stop() == 0
 
+    token = (tmp_path / "var/run/secrets/openshift/serviceaccount/token").read_text()
+    claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+    assert (claims["aud"], claims["sub"]) == (["openshift"], f"system:serviceaccount:{release.home}:perdure")
     assert {"create", "delete"} <= {request.verb for request in release.hub.requests()}
     assert "watch" in {request.verb for request in release.leader.requests()}
     assert release.local.requests()

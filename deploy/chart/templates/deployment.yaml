@@ -1,4 +1,12 @@
 {{- $clusters := include "perdure.clusters" . | fromJsonArray }}
+{{- /* Where OpenShift's credentials for STS and workload identity expect a token. A mount of the user's own wins. */}}
+{{- $tokenFolder := "/var/run/secrets/openshift/serviceaccount" }}
+{{- $token := has "apischeme" .Values.controllers }}
+{{- range .Values.extraVolumeMounts }}
+  {{- if has (clean (toString .mountPath)) (list $tokenFolder (printf "%s/token" $tokenFolder)) }}
+    {{- $token = false }}
+  {{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "perdure.metadata" . | nindent 2 }}
@@ -82,6 +90,9 @@ spec:
             {{- range $clusters }}
             - {name: {{ . }}, mountPath: /etc/perdure/{{ . }}, readOnly: true}
             {{- end }}
+            {{- if $token }}
+            - {name: openshift-token, mountPath: {{ $tokenFolder }}, readOnly: true}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -115,6 +126,12 @@ spec:
                   name: {{ printf "%s-%s" (include "perdure.name" $) $cluster | quote }}
               {{- end }}
         {{- end }}
+        {{- end }}
+        {{- if $token }}
+        - name: openshift-token
+          projected:
+            sources:
+              - serviceAccountToken: {audience: openshift, path: token}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
