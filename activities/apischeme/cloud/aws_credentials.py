@@ -2,10 +2,8 @@
 
 import configparser
 import functools
-import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,7 +17,8 @@ from botocore.exceptions import BotoCoreError
 from perdure import conceal
 
 from .aws_errors import translated
-from .errors import BadConfiguration, NeedsPerson
+from .causes import read_token
+from .errors import BadConfiguration
 from .interface import CONNECT_TIMEOUT, READ_TIMEOUT
 
 _KEYS = ("aws_access_key_id", "aws_secret_access_key")
@@ -51,13 +50,14 @@ class Account:
 
     def client(self, service: str, **config: Any) -> Any:
         """A botocore client. Unlike the client, this method is not thread-safe."""
-        endpoint = os.environ.get("AWS_ENDPOINT_URL") or None
         try:
-            return self._session.create_client(service, endpoint_url=endpoint, config=Config(**config))
+            return self._session.create_client(service, config=Config(**config))
         except BotoCoreError as error:
             raise BadConfiguration(f"the AWS SDK's own settings are unusable: {type(error).__name__}") from None
         except ValueError:
-            raise BadConfiguration("AWS_ENDPOINT_URL, or another setting of the AWS SDK, is not valid") from None
+            raise BadConfiguration(
+                f"AWS_ENDPOINT_URL, the endpoint for {service} or another setting of the AWS SDK is not valid"
+            ) from None
 
     def refresh(self) -> None:
         """Renew temporary credentials if they are due, so that the next call is sent without delay."""
@@ -104,11 +104,7 @@ def _static(values: Mapping[str, str], problem: str) -> Any:
 
 
 def _assume_role(sts: Any, profile: Mapping[str, str]) -> dict[str, str]:
-    path = profile["web_identity_token_file"]
-    try:
-        token = Path(path).read_text().strip()  # Each time, since the kubelet replaces it.
-    except (OSError, ValueError):
-        raise NeedsPerson("the web_identity_token_file that the Secret names cannot be read") from None
+    token = read_token(profile["web_identity_token_file"])
     with translated("sts:AssumeRoleWithWebIdentity"):
         granted = sts.assume_role_with_web_identity(
             RoleArn=profile["role_arn"],

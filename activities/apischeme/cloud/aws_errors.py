@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from botocore import exceptions
 from botocore.parsers import ResponseParserError
 
+from .causes import tls_fault
 from .errors import ChangedMeanwhile, CloudError, NeedsPerson, Passing, ZoneGone, error_code
 
 _PASSING = {
@@ -27,14 +28,17 @@ def translated(action: str) -> Iterator[None]:
         yield
     except exceptions.ClientError as error:
         raise _from_reply(action, error) from None
-    except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError):
-        raise Passing(f"{action}: no answer") from None
+    except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError) as error:
+        who = " from the proxy" if isinstance(error, exceptions.ProxyConnectionError) else ""
+        raise tls_fault(action, error, "AWS_CA_BUNDLE") or Passing(f"{action}: no answer{who}") from None
     except (ResponseParserError, KeyError):  # The parser raises the second for XML that is not from AWS.
         raise Passing(f"{action}: the answer is unreadable") from None
     except exceptions.CredentialRetrievalError:
         raise Passing(f"{action}: the credentials could not be fetched") from None
     except (exceptions.BotoCoreError, OSError, RuntimeError, ValueError) as error:
         # The last three come from credential providers: an unreadable token file, a token that stays expired.
+        if isinstance(error, OSError) and error.filename:
+            raise NeedsPerson(f"{action}: the file {error.filename} cannot be read: {error.strerror}") from None
         raise NeedsPerson(f"{action}: the AWS SDK raised {type(error).__name__}") from None
 
 

@@ -8,8 +8,9 @@ from urllib.parse import quote, urlsplit
 
 import requests
 
+from .causes import tls_fault
 from .errors import BadConfiguration, ChangedMeanwhile, CloudError, NeedsPerson, Passing, ZoneGone, error_code
-from .gcp_credentials import Account
+from .gcp_credentials import CA_VARIABLE, Account
 from .interface import CONNECT_TIMEOUT, READ_TIMEOUT, Cloud, StillWanted, confirm
 from .platform import Platform
 from .values import AtName, Balancer, NoBalancer, Record, Role, Zone, ingress_of
@@ -142,10 +143,9 @@ class Gcp(Cloud):
                 reply = self._http.request(
                     method, url, headers=headers, timeout=timeout, allow_redirects=False, **content
                 )
-            except requests.exceptions.SSLError:
-                raise Passing(f"{action}: the TLS connection failed") from None
-            except OSError:  # The base of requests' exceptions.
-                raise Passing(f"{action}: no answer") from None
+            except OSError as error:  # The base of requests' exceptions.
+                who = " from the proxy" if isinstance(error, requests.exceptions.ProxyError) else ""
+                raise tls_fault(action, error, CA_VARIABLE) or Passing(f"{action}: no answer{who}") from None
             try:
                 body = reply.json()
             except ValueError:

@@ -1,6 +1,7 @@
 """Who we are on GCP: the identity in the Secret or, if there is no Secret, Application Default Credentials."""
 
 import json
+import os
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -10,8 +11,13 @@ import google.auth.transport.requests
 from google.auth import exceptions, identity_pool
 from google.oauth2 import service_account
 
+from perdure import dig
+
+from .causes import read_token, tls_fault
 from .errors import BadConfiguration, NeedsPerson, Passing, error_code
 from .interface import CONNECT_TIMEOUT, READ_TIMEOUT
+
+CA_VARIABLE = "REQUESTS_CA_BUNDLE"
 
 _KEY = "service_account.json"
 _SCOPES = (
@@ -33,8 +39,10 @@ class Account:
             try:
                 self._credentials, default_project = google.auth.default(_SCOPES, self._request)
             except _MALFORMED:
+                file = os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")
                 raise BadConfiguration(
                     f"{source} does not exist, and there are no usable Application Default Credentials"
+                    + (f" in the file {file}" if file else "")
                 ) from None
             project = cluster_project or default_project
         else:
@@ -57,9 +65,14 @@ class Account:
 
     def _refresh(self) -> None:
         action = "fetching a Google access token"
+        federated = isinstance(self._credentials, identity_pool.Credentials)
+        if federated and (file := dig(self._credentials.info, "credential_source", "file")):
+            read_token(file)  # The SDK's own error for a missing file looks like any other.
         try:
             self._credentials.refresh(self._request)
         except _MALFORMED as error:
+            if fault := tls_fault(action, error, CA_VARIABLE):
+                raise fault from None
             causes = (error, error.__cause__)
             if any(isinstance(c, exceptions.TransportError) or getattr(c, "retryable", False) for c in causes):
                 raise Passing(f"{action}: the token service is unavailable") from None

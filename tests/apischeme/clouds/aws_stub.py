@@ -34,8 +34,8 @@ def access_key(call):
 class AwsStub(Stub):
     content_type = "text/xml"
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, keys=None):
+        super().__init__(keys)
         self.region = "us-east-1"
         self.page_size = 100
         self.zones = {}  # id: {"name", "private", "sets"}

@@ -14,7 +14,7 @@ from tests.apischeme.clouds.loopback import OFFLINE
 def offline(monkeypatch):
     """No credentials from outside, and no way out of loopback."""
     for name in list(os.environ):
-        if name.startswith(("AWS_", "GOOGLE_", "CLOUDSDK_")):
+        if name.startswith(("AWS_", "GOOGLE_", "CLOUDSDK_", "REQUESTS_CA_", "CURL_CA_")):
             monkeypatch.delenv(name)
     for name, value in OFFLINE.items():
         monkeypatch.setenv(name, value)

@@ -39,8 +39,8 @@ def _private_key():
 class GcpStub(Stub):
     content_type = "application/json"
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, keys=None):
+        super().__init__(keys)
         self.project, self.region = "fleet", "us-east1"
         self.page_size = 100
         self.zones = {}  # (project, zone): {"domain", "sets"}

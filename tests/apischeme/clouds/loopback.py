@@ -2,6 +2,7 @@
 
 import math
 import os
+import ssl
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -64,13 +65,18 @@ class Stub:
 
     content_type = ""
 
-    def __init__(self):
+    def __init__(self, keys=None):
+        """With `keys`, a folder that `write_keys` has filled, it speaks TLS."""
         self.lock = threading.RLock()
         self.calls: list[Call] = []
         self._faults: list[_Fault] = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.stub = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"{'https' if keys else 'http'}://127.0.0.1:{self._server.server_port}"
+        if keys:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(keys / "server.crt", keys / "server.key")
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()

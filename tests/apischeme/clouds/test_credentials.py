@@ -93,7 +93,9 @@ def test_aws_web_identity_follows_its_token_file(aws, ambient, token):
     aws.web_tokens = {"hush-two"}
     failure(NeedsPerson, f"sts:{STS}: InvalidIdentityToken", cloud.zones)
     token.unlink()
-    failure(NeedsPerson, "web_identity_token_file", cloud.zones)
+    failure(NeedsPerson, f"token file {token} does not exist", cloud.zones)
+    token.write_text("\n")
+    failure(NeedsPerson, f"token file {token} is empty", cloud.zones)
     token.write_text("hush-two\n")
     aws.fail(STS, 503, "ServiceUnavailable")
     failure(Passing, STS, cloud.zones)
@@ -107,6 +109,8 @@ def test_aws_chain_assumes_a_role_at_the_same_endpoint(aws, token, monkeypatch):
     monkeypatch.setenv("AWS_ROLE_ARN", ROLE)
     monkeypatch.setenv("AWS_WEB_IDENTITY_TOKEN_FILE", str(token))
     assert aws_caller(aws, Connector().connect(AWS, None)) == "ASIA1"
+    token.unlink()
+    failure(NeedsPerson, f"{token} cannot be read: No such file", Connector().connect(AWS, None).zones)
 
 
 def test_aws_chain_is_read_again_after_a_rejection(aws, tmp_path, monkeypatch):
@@ -175,14 +179,17 @@ def test_gcp_workload_identity_follows_its_token_file(gcp, token):
     assert gcp_caller(gcp, cloud) == "hush-one"
     gcp.identities = {"hush-two"}
     failure(NeedsPerson, "invalid_grant$", lambda: cloud.survey(NAME))
+    token.unlink()
+    failure(NeedsPerson, f"token file {token} does not exist", lambda: cloud.survey(NAME))
     token.write_text("hush-two")
     assert gcp_caller(gcp, cloud) == "hush-two"
 
 
 def test_gcp_application_default_credentials(gcp, tmp_path, monkeypatch):
     path = tmp_path / "key.json"
-    path.write_bytes(gcp.secret("ambient", project_id="elsewhere")[JSON])
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(path))
+    failure(BadConfiguration, f"in the file {path}", lambda: Connector().connect(GCP, None))
+    path.write_bytes(gcp.secret("ambient", project_id="elsewhere")[JSON])
     cloud = Connector().connect(GCP, None)
     assert (gcp_caller(gcp, cloud), cloud.survey(NAME).missing) == ("ambient", ())
 
