@@ -11,7 +11,7 @@ leaderElection:
     verbs: [get, create, patch]
 controllers:
   apischeme:
-    settings: [apischemeNamespaces, dnsCheckInterval]
+    settings: [apischemeNamespaces, dnsCheckInterval, dnsWriteWindow]
     required: []
     clusters: []
     roles:

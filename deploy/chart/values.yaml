@@ -10,6 +10,7 @@ settings:
   # apischeme. Whoever may create an APIScheme in these namespaces can expose the API server.
   apischemeNamespaces: [openshift-cloud-ingress-operator]
   dnsCheckInterval: ""
+  dnsWriteWindow: ""
 
   # resourceimport and serviceexport both require it.
   clusterName: ""
