@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from perdure.durable import display, names
+from perdure.durable import display, names, search
 from perdure.durable.calls import until
 from perdure.durable.messages import Standing, State, Wake, newest
 from perdure.durable.passes import Pass
@@ -31,6 +31,16 @@ class ObjectWorkflow:
         """Looks at the object again. It needs no input."""
         wake, pending = wake or _PLAIN, self._state.pending
         self._state.pending = pending.merged(wake) if pending else wake
+
+    @workflow.signal(name=search.SIGNAL)
+    def index(self) -> None:
+        """For the operator alone, which sends it once Temporal accepts the search attributes. It starts no pass."""
+        state, info = self._state, workflow.info()
+        # A patch for each signal, since a release that ignored an earlier one must not settle it for the whole run.
+        if not state.searchable and workflow.patched(f"search-attributes-{info.get_current_history_length()}"):
+            state.searchable = True
+            pairs = search.attributes(info.task_queue, state.standing)
+            workflow.upsert_search_attributes([pair.key.value_set(pair.value) for pair in pairs])
 
     @workflow.query(name=names.QUERY)
     def describe(self) -> State:

@@ -17,7 +17,10 @@ from perdure.kube.lease import Election
 from perdure.objects.kind import Key
 from perdure.runtime import gauges, waits, worker
 from perdure.runtime.startup import Parts, Startup
-from perdure.runtime.temporal.client import Away, configuration, namespace_id, register_search_attributes
+from perdure.runtime.temporal.client import namespace_id
+from perdure.runtime.temporal.connection import Connection
+from perdure.runtime.temporal.failures import Away
+from perdure.runtime.temporal.indexer import Indexer
 from perdure.runtime.temporal.settings import TemporalSettings
 from perdure.runtime.temporal.workflows import Workflows
 from perdure.runtime.wakes.watcher import Watcher
@@ -30,7 +33,7 @@ _PROBE_SECONDS = 5
 class Operator:
     def __init__(self, startup: Startup, temporal: TemporalSettings) -> None:
         self._startup, self._settings = startup, startup.settings
-        self._temporal = configuration(temporal)
+        self._temporal = Connection(temporal)
         self._watchers: list[Watcher] = []
         self._outage = ""
         startup.health.outages.append(lambda: filter(None, [self._outage]))
@@ -38,23 +41,27 @@ class Operator:
 
     async def run(self, runtime: Runtime | None = None) -> None:
         """Runs in the start-up's block until it is cancelled. A mistake in the configuration raises `UsageError`."""
-        startup, settings, pulse = self._startup, self._settings, Pulse()
+        startup, settings, temporal, pulse = self._startup, self._settings, self._temporal, Pulse()
         for binding in startup.bindings:
             gauges.of_controller(startup.gauges, binding)
-        client = await waits.for_temporal(self._temporal, runtime, startup.health)
+        await waits.for_temporal(partial(temporal.open, runtime), startup.health)
         for binding in startup.bindings:
-            workflows = Workflows(client, binding.controller, startup.cluster_id)
+            workflows = Workflows(temporal.client, binding.controller, startup.cluster_id)
+            startup.stack.enter_context(temporal.shared_with(workflows))
             self._watchers.append(Watcher(binding, workflows, settings.audit_interval))
-        await self._register()
+        indexer = Indexer([each.workflows for each in self._watchers], self._leads, settings.audit_interval)
+        await indexer.register()
         # Workflow code only computes, so more threads would only compete for the interpreter.
         threads = ThreadPoolExecutor(2, thread_name_prefix="workflow")
         startup.stack.callback(threads.shutdown, wait=False)
-        startup.start([("the pulse", pulse.run), ("the probe of Temporal", self._probe)])
-        work = partial(worker.work, pulse=pulse, threads=threads, max_cached_workflows=settings.max_cached_workflows)
+        startup.start([("the pulse", pulse.run), ("the probe of Temporal", partial(self._probe, indexer))])
+        startup.start([("the renewal of Temporal's credentials", temporal.renew), ("the indexer", indexer.run)])
+        cached = settings.max_cached_workflows
+        work = partial(worker.work, temporal=temporal, pulse=pulse, threads=threads, max_cached_workflows=cached)
         startup.start(self._each("the worker", work), excused=lambda: bool(self._outage))
         await self._lead(startup.clusters)
         await startup.finish()
-        where = f"cluster {startup.cluster_id}, with Temporal at {self._temporal['target_host']}"
+        where = f"cluster {startup.cluster_id}, with Temporal at {temporal.address}"
         log.info("running %s for %s", ", ".join(self._names), where)
         await asyncio.Future()
 
@@ -89,12 +96,12 @@ class Operator:
             lead(True)
         self._startup.start(self._each("the watcher", while_leading))
 
-    async def _probe(self) -> None:
+    async def _probe(self, indexer: Indexer) -> None:
         """Notices that Temporal is away or has lost its database. Either is followed by an audit."""
-        client, known = self._watchers[0].workflows.client, ""
+        known = ""
         while True:
             try:
-                found = await namespace_id(client)
+                found = await namespace_id(self._temporal.client)
             except (Away, UsageError) as error:
                 if not self._outage:
                     log.warning("%s; waiting for it", error)
@@ -102,16 +109,15 @@ class Operator:
             else:
                 if self._outage or known not in ("", found):
                     log.info("Temporal is back%s", "" if known in ("", found) else ", without its workflows")
-                    await self._register()
+                    await indexer.register()
+                    indexer.now()
                     for watcher in self._watchers:
                         watcher.audit.now()
                 self._outage, known = "", found
             await asyncio.sleep(1 if self._outage else _PROBE_SECONDS)
 
-    async def _register(self) -> None:
-        searchable = await register_search_attributes(self._watchers[0].workflows.client)
-        for watcher in self._watchers:
-            watcher.workflows.searchable = searchable
+    def _leads(self, workflows: Workflows) -> bool:
+        return any(watcher.running and watcher.workflows is workflows for watcher in self._watchers)
 
     def _each(self, role: str, run: Callable[[Watcher], Awaitable[object]]) -> Parts:
         return [(f"{role} of {watcher.binding.controller.name}", partial(run, watcher)) for watcher in self._watchers]

@@ -5,16 +5,13 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-
-from temporalio.client import Client
-from temporalio.envconfig import ClientConnectConfig
-from temporalio.runtime import Runtime
+from collections.abc import Awaitable, Callable
 
 from perdure.base.errors import UsageError
 from perdure.kube.clusters import Clusters
 from perdure.objects.errors import ApiError, Untrusted
 from perdure.runtime.health import Health
-from perdure.runtime.temporal.client import Away, NoNamespace, connect
+from perdure.runtime.temporal.failures import Away, Refused
 
 log = logging.getLogger(__name__)
 
@@ -59,12 +56,12 @@ async def for_cluster(clusters: Clusters, health: Health) -> str:
             await wait.refused(error)
 
 
-async def for_temporal(config: ClientConnectConfig, runtime: Runtime | None, health: Health) -> Client:
+async def for_temporal(connect: Callable[[], Awaitable[None]], health: Health) -> None:
     wait = _Wait(health)
     while True:
         try:
-            return await connect(config, runtime)
+            return await connect()
         except Away as error:
             await wait.away(error)
-        except NoNamespace as error:
+        except Refused as error:
             await wait.refused(error)

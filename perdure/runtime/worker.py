@@ -15,6 +15,7 @@ from perdure.durable.names import OBSERVER
 from perdure.engine.activity import Activity
 from perdure.engine.attempts import Pulse
 from perdure.runtime.settings import GRACE_SECONDS
+from perdure.runtime.temporal.connection import Connection
 from perdure.runtime.wakes.pacer import STICKY_SECONDS
 from perdure.runtime.wakes.watcher import Watcher, first_lists
 
@@ -29,12 +30,14 @@ class _Observer(Interceptor):
         input.unsafe_extern_functions[OBSERVER] = lambda *what: self._loop.call_soon_threadsafe(self._observe, *what)
 
 
-async def work(watcher: Watcher, pulse: Pulse, threads: ThreadPoolExecutor, max_cached_workflows: int) -> None:
+async def work(
+    watcher: Watcher, temporal: Connection, pulse: Pulse, threads: ThreadPoolExecutor, max_cached_workflows: int
+) -> None:
     """Runs until it is cancelled, and then shuts down cleanly."""
     await first_lists(watcher.binding)
     dispatcher, workflows = watcher.dispatcher, watcher.workflows
-    await Worker(
-        workflows.client,
+    worker = Worker(
+        temporal.client,
         task_queue=workflows.task_queue,
         workflows=[ObjectWorkflow],
         activities=[Activity(watcher.binding, pulse, dispatcher.busy).run],
@@ -50,4 +53,6 @@ async def work(watcher: Watcher, pulse: Pulse, threads: ThreadPoolExecutor, max_
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=STICKY_SECONDS),
         max_heartbeat_throttle_interval=timedelta(seconds=1),
         graceful_shutdown_timeout=timedelta(seconds=GRACE_SECONDS),
-    ).run()
+    )
+    with temporal.shared_with(worker):
+        await worker.run()

@@ -147,7 +147,7 @@ def test_the_containers_own_arguments_and_environment_start_the_operator(lab, cl
     assert "watch" in {request.verb for request in release.leader.requests()}
     assert release.local.requests()
     assert release.local.denied() == []
-    assert API_KEY in operator.env.values()
+    assert (tmp_path / "etc/perdure/temporal-api-key/key").read_text() == API_KEY
     assert API_KEY not in operator.log() + yaml.dump(release.pod)
     assert "set --apischeme-namespaces" not in operator.log()
     assert all(json.loads(line)["message"] for line in operator.log().splitlines())

@@ -20,11 +20,24 @@ class TlsFront:
     def __init__(self, temporal_address, folder):
         self.folder, self._behind = folder, temporal_address.split(":")
         write_keys(folder)
-        _write_client(folder)
+        write_client(folder)
+        self._clients = []
+        self._trust(folder)
+
+    def _trust(self, folder):
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder / "tls.crt")
         self._tls.verify_mode = ssl.CERT_REQUIRED
         self._tls.load_cert_chain(folder / "server.crt", folder / "server.key")
         self._tls.set_alpn_protocols(["h2"])
+        self._tls.num_tickets = 0  # a resumed session would not show its certificate again
+
+    def renew(self, folder):
+        """Fills `folder` with a new CA and client. Only those count from now on, and open connections are cut."""
+        write_keys(folder)
+        write_client(folder)
+        self._trust(folder)
+        for client in list(self._clients):
+            self._loop.call_soon_threadsafe(client.transport.abort)
 
     def __enter__(self):
         listening = threading.Event()
@@ -39,6 +52,7 @@ class TlsFront:
 
     async def _serve(self, listening):
         stopped, loop = asyncio.Event(), asyncio.get_running_loop()
+        self._loop, self._tls.sni_callback = loop, lambda client, *_: setattr(client, "context", self._tls)
         server = await asyncio.start_server(self._relay, "127.0.0.1", 0, ssl=self._tls)
         self.address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
         self._stop = lambda: loop.call_soon_threadsafe(stopped.set)
@@ -47,6 +61,7 @@ class TlsFront:
         server.close()
 
     async def _relay(self, reader, writer):
+        self._clients.append(writer)
         far_reader, far_writer = await asyncio.open_connection(*self._behind)
         with contextlib.suppress(asyncio.CancelledError):
             await asyncio.gather(_pump(reader, far_writer), _pump(far_reader, writer))
@@ -59,7 +74,7 @@ async def _pump(reader, writer):
             await writer.drain()
 
 
-def _write_client(folder):
+def write_client(folder):
     key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=perdure")
     now, hour = datetime.now(UTC), timedelta(hours=1)
     unsigned = x509.CertificateBuilder(

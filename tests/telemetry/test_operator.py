@@ -131,7 +131,9 @@ def test_a_run_that_has_continued_as_new_still_says_where_its_object_stands(rig)
         rig.settle("old", publish=str(edits := edits + 1))
     assert rig.phase("old") == rig.run("old").typed_search_attributes[names.PHASE] == "Ready"
     shown = details(rig, "old")
-    assert "old** is **Ready**" in shown
+    # Temporal gives a static summary only to the first run, so the details begin with it.
+    began = rig.temporal("old", lambda handle: rig._client.get_workflow_handle(handle.id, run_id=first).describe())
+    assert shown.startswith(f"**{rig.temporal('old', lambda _: began.static_summary())}** is **Ready**")
     assert "- publish old" in shown
 
 

@@ -26,6 +26,9 @@
   "temporalNamespace" .Values.temporal.namespace
   "temporalApiKey" ""
 -}}
+{{- if .Values.temporal.apiKey.secretName -}}
+  {{- $_ := set $fixed "temporalApiKeyPath" "/etc/perdure/temporal-api-key/key" -}}
+{{- end -}}
 {{- with .Values.temporal.tls -}}
   {{- if or .enabled .secretName .serverName -}}{{- $_ := set $fixed "temporalTls" true -}}{{- end -}}
   {{- if .serverName -}}{{- $_ := set $fixed "temporalTlsServerName" .serverName -}}{{- end -}}

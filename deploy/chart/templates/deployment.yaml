@@ -46,18 +46,8 @@ spec:
           image: {{ include "perdure.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: {{- include "perdure.args" . | nindent 12 }}
-          {{- if or .Values.temporal.apiKey.secretName .Values.extraEnv }}
-          env:
-            {{- if .Values.temporal.apiKey.secretName }}
-            - name: PERDURE_TEMPORAL_API_KEY
-              valueFrom:
-                secretKeyRef:
-                  name: {{ quote .Values.temporal.apiKey.secretName }}
-                  key: {{ quote .Values.temporal.apiKey.key }}
-            {{- end }}
-            {{- with .Values.extraEnv }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
+          {{- with .Values.extraEnv }}
+          env: {{- toYaml . | nindent 12 }}
           {{- end }}
           {{- with .Values.extraEnvFrom }}
           envFrom: {{- toYaml . | nindent 12 }}
@@ -87,6 +77,9 @@ spec:
             {{- if .Values.temporal.tls.secretName }}
             - {name: temporal, mountPath: /etc/perdure/temporal, readOnly: true}
             {{- end }}
+            {{- if .Values.temporal.apiKey.secretName }}
+            - {name: temporal-api-key, mountPath: /etc/perdure/temporal-api-key, readOnly: true}
+            {{- end }}
             {{- range $clusters }}
             - {name: {{ . }}, mountPath: /etc/perdure/{{ . }}, readOnly: true}
             {{- end }}
@@ -104,6 +97,16 @@ spec:
         - name: temporal
           secret:
             secretName: {{ quote . }}
+        {{- end }}
+        {{- with .Values.temporal.apiKey.secretName }}
+        # A file follows its Secret, which a variable would not.
+        - name: temporal-api-key
+          projected:
+            sources:
+              - secret:
+                  name: {{ quote . }}
+                  items:
+                    - {key: {{ quote $.Values.temporal.apiKey.key }}, path: key}
         {{- end }}
         {{- range $cluster := $clusters }}
         {{- with index $.Values $cluster }}

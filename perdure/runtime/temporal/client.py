@@ -1,16 +1,12 @@
-"""Finds Temporal as its own tools do, and tells a server that is away from a mistake."""
+"""Finds Temporal as its own tools do, and connects to it."""
 
 from __future__ import annotations
 
 import asyncio
-import logging
 import os
-import re
 from datetime import timedelta
 from functools import cache
 
-from temporalio.api.enums.v1 import IndexedValueType
-from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfigProfile, ClientConnectConfig
@@ -20,24 +16,12 @@ from temporalio.service import GrpcCompression, RPCError, RPCStatusCode
 from perdure.base.errors import UsageError
 from perdure.base.redaction import conceal
 from perdure.durable.converter import CONVERTER
-from perdure.durable.names import SEARCH_ATTRIBUTES
+from perdure.runtime.temporal.failures import Away, NoNamespace, of_answer, of_connecting
 from perdure.runtime.temporal.settings import TemporalSettings
 
-log = logging.getLogger(__name__)
+__all__ = ["Away", "NoNamespace", "configuration", "connect", "namespace_id"]
 
 _TIMEOUT = timedelta(seconds=5)
-_REJECTIONS = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
-_MISTAKE = re.compile(
-    r"certificate|InvalidContentType|corrupt message|Invalid ?(Uri|Config|Header)|Unauthenticated", re.I
-)
-
-
-class Away(Exception):
-    """Temporal does not answer."""
-
-
-class NoNamespace(UsageError):
-    """Temporal answers, but has no such namespace."""
 
 
 def configuration(settings: TemporalSettings) -> ClientConnectConfig:
@@ -45,7 +29,7 @@ def configuration(settings: TemporalSettings) -> ClientConnectConfig:
     flags = {
         "TEMPORAL_ADDRESS": settings.temporal_address,
         "TEMPORAL_NAMESPACE": settings.temporal_namespace,
-        "TEMPORAL_API_KEY": settings.temporal_api_key,
+        "TEMPORAL_API_KEY": _api_key(settings),
         "TEMPORAL_TLS": "" if settings.temporal_tls is None else str(settings.temporal_tls).lower(),
         "TEMPORAL_TLS_SERVER_CA_CERT_PATH": settings.temporal_tls_ca_path,
         "TEMPORAL_TLS_CLIENT_CERT_PATH": settings.temporal_tls_cert_path,
@@ -64,7 +48,12 @@ def configuration(settings: TemporalSettings) -> ClientConnectConfig:
         found = profile.to_client_connect_config()
     except (RuntimeError, OSError) as error:
         raise UsageError(f"Temporal's configuration cannot be used: {str(error).splitlines()[0]}") from None
-    conceal(found.get("api_key") or "")
+    if key := found.get("api_key"):
+        conceal(key)
+        found["api_key"] = key = key.strip()
+        if not (key.isascii() and key.isprintable()):  # the SDK would connect without it
+            raise UsageError("Temporal's API key must be one line of ASCII")
+    conceal(str(found.get("rpc_metadata", {}).get("authorization", "")).rpartition(" ")[2])
     found.setdefault("target_host", "localhost:7233")
     found.setdefault("namespace", "default")
     return found
@@ -82,10 +71,7 @@ async def connect(config: ClientConnectConfig, runtime: Runtime | None = None) -
     except TimeoutError:
         raise Away(f"{where} does not answer") from None
     except (RuntimeError, ValueError) as error:
-        cause = _innermost(str(error))
-        if isinstance(error, ValueError) or _MISTAKE.search(str(error)):
-            raise UsageError(f"cannot connect to {where}: {cause}; check the TLS settings and the API key") from None
-        raise Away(f"{where} is unreachable ({cause})") from None
+        raise of_connecting(where, error) from None
     await namespace_id(client)
     return client
 
@@ -99,33 +85,24 @@ async def namespace_id(client: Client) -> str:
     except RPCError as error:
         if error.status == RPCStatusCode.NOT_FOUND:
             raise NoNamespace(f"{where} has no namespace {client.namespace!r}") from None
-        if error.status in _REJECTIONS:
-            raise UsageError(f"{where} refuses access to the namespace {client.namespace!r}: {error.message}") from None
-        raise Away(f"{where} is unreachable ({error.message})") from None
+        raise of_answer(where, error.status, error.message, f" to the namespace {client.namespace!r}") from None
 
 
-async def register_search_attributes(client: Client) -> bool:
-    """Returns whether they can be used. Everything works without them."""
-    service, namespace = client.operator_service, client.namespace
+def _api_key(settings: TemporalSettings) -> str:
+    if not (path := settings.temporal_api_key_path):
+        return settings.temporal_api_key
+    if settings.temporal_api_key:
+        raise UsageError("give --temporal-api-key or --temporal-api-key-path, but not both")
     try:
-        known = await service.list_search_attributes(ListSearchAttributesRequest(namespace=namespace), timeout=_TIMEOUT)
-        keyword = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
-        if missing := {key.name: keyword for key in SEARCH_ATTRIBUTES if key.name not in known.custom_attributes}:
-            request = AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
-            await service.add_search_attributes(request, timeout=_TIMEOUT)
-    except RPCError as error:
-        log.info("search attributes were not registered (%s); they are used if they exist", error.message)
-        return error.status in (*_REJECTIONS, RPCStatusCode.UNIMPLEMENTED)
-    return True
+        key = path.read_text("ascii", "replace").strip()
+    except OSError as error:
+        raise UsageError(f"--temporal-api-key-path: cannot read {path}: {error.strerror}") from None
+    if not key:
+        raise UsageError(f"--temporal-api-key-path: {path} is empty")
+    return key
 
 
 @cache
 def _silent() -> Runtime:
     """For commands, which report a failure themselves. The default runtime would print its own lines as well."""
     return Runtime(telemetry=TelemetryConfig(logging=None))
-
-
-def _innermost(text: str) -> str:
-    """The SDK's errors are nested Rust values, whose last quoted text is the cause."""
-    quoted = re.findall(r'"([^"]+)"', text)
-    return str(quoted[-1]) if quoted and "ertificate" not in text else text.rpartition("error: ")[2].strip(" })")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ class Listed(NamedTuple):
     standing: Standing | None
 
 
-async def list_open(client: Client, query: str) -> AsyncIterator[Listed]:
+async def list_open(client: Client, query: str) -> AsyncGenerator[Listed]:
     """The SDK's own list would decode much more of each."""
     request = ListWorkflowExecutionsRequest(namespace=client.namespace, query=f"{query} AND {OPEN}", page_size=_PAGE)
     while True:

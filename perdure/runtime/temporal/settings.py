@@ -21,6 +21,8 @@ class TemporalSettings(Settings):
     """Temporal's configuration file. Default: TEMPORAL_CONFIG_FILE, then the Temporal CLI's."""
     temporal_api_key: Annotated[str, Field(repr=False)] = ""
     """An API key, which turns TLS on. Prefer the variable: other users can see flags. Default: TEMPORAL_API_KEY."""
+    temporal_api_key_path: Path | None = None
+    """A file with an API key. Like the TLS files, it is read again when it changes."""
     temporal_tls: bool | None = None
     """Whether to use TLS. Default: TEMPORAL_TLS, or on if an API key or a TLS file is given."""
     temporal_tls_ca_path: Path | None = None

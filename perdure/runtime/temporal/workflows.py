@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from datetime import timedelta
 
 from temporalio.client import Client, WorkflowExecutionStatus
-from temporalio.common import SearchAttributePair, TypedSearchAttributes
+from temporalio.common import TypedSearchAttributes
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.base.recent import Recent
-from perdure.durable import display, names
+from perdure.durable import display, names, search
 from perdure.durable.messages import Standing, State, Wake
 from perdure.objects.kind import Key
 from perdure.runtime.temporal.listing import OPEN, Listed, list_open, standing_of
@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 
 _TIMEOUT = timedelta(seconds=10)
 _RUN_PAUSE = 1  # the least time that Temporal keeps between the starts of two runs
-_UNSEARCHABLE_SECONDS = 60
 _COMPLAINT_SECONDS = 30
 
 
@@ -31,10 +30,11 @@ class Workflows:
     def __init__(self, client: Client, controller: Controller, cluster_id: str) -> None:
         self.client = client
         self.task_queue = names.task_queue(controller.name, cluster_id)
-        self.searchable = False
+        self.searchable = True
+        """False from the time that Temporal refuses the search attributes, until the `Indexer` finds them."""
         self._controller, self._cluster_id = controller, cluster_id
         self._ours = f"TaskQueue = '{self.task_queue}'"
-        self._unsearchable_until = self._quiet_until = 0.0
+        self._quiet_until = 0.0
         self._woken: Recent[Key, float] = Recent(20_000)
 
     def id(self, key: Key) -> str:
@@ -65,6 +65,10 @@ class Workflows:
     def open(self) -> AsyncIterator[Listed]:
         return list_open(self.client, self._ours)
 
+    def unindexed(self) -> AsyncGenerator[Listed]:
+        """The open workflows that lack the search attributes. It raises `RPCError` if those are not registered."""
+        return list_open(self.client, f"{self._ours} AND {names.CONTROLLER.name} IS NULL")
+
     async def standing(self, key: Key) -> Standing | None:
         """None if the object has no open workflow. Unlike a list, this is never out of date."""
         try:
@@ -76,30 +80,42 @@ class Workflows:
         return standing_of(run.raw_info) if run.status == WorkflowExecutionStatus.RUNNING else None
 
     async def signal(self, key: Key, wake: Wake, title: str) -> None:
-        standing = Standing(key=key, since=time.time())
-        searchable = self.searchable and time.monotonic() > self._unsearchable_until
-        values = (self._controller.name, self._cluster_id, key.namespace, standing.phase)
-        pairs = [SearchAttributePair(*pair) for pair in zip(names.SEARCH_ATTRIBUTES, values, strict=True) if pair[1]]
+        searchable = self.searchable
         try:
-            await self.client.start_workflow(
-                self._controller.workflow.name,
-                State(kind=self._controller.kind.name, standing=standing, searchable=searchable),
-                id=self.id(key),
-                task_queue=self.task_queue,
-                task_timeout=names.TASK_TIMEOUT,
-                memo={names.MEMO: standing},
-                search_attributes=TypedSearchAttributes(pairs) if searchable else None,
-                static_summary=display.summary(title),
-                start_signal=names.SIGNAL,
-                start_signal_args=[wake],
-                rpc_timeout=_TIMEOUT,
-            )
+            await self._signal_with_start(key, title, names.SIGNAL, [wake], searchable=searchable)
         except RPCError as error:
             if not (searchable and error.status == RPCStatusCode.INVALID_ARGUMENT):
                 raise
             # The search attributes are not registered, or not yet known to every server.
-            self._unsearchable_until = time.monotonic() + _UNSEARCHABLE_SECONDS
-            await self.signal(key, wake, title)
+            self.searchable = False
+            await self._signal_with_start(key, title, names.SIGNAL, [wake], searchable=False)
+
+    async def index(self, key: Key) -> None:
+        """Has an open workflow set its search attributes.
+
+        One that Temporal does not accept would hang the run. So this is sent as a start, for which it checks them all.
+        """
+        title = display.title(self._controller.kind.name, key)
+        await self._signal_with_start(key, title, search.SIGNAL, [], searchable=True)
+
+    async def _signal_with_start(
+        self, key: Key, title: str, signal: str, args: list[Wake], *, searchable: bool
+    ) -> None:
+        standing = Standing(key=key, since=time.time())
+        attributes = TypedSearchAttributes(search.attributes(self.task_queue, standing))
+        await self.client.start_workflow(
+            self._controller.workflow.name,
+            State(kind=self._controller.kind.name, standing=standing, searchable=searchable),
+            id=self.id(key),
+            task_queue=self.task_queue,
+            task_timeout=names.TASK_TIMEOUT,
+            memo={names.MEMO: standing},
+            search_attributes=attributes if searchable else None,
+            static_summary=display.summary(title),
+            start_signal=signal,
+            start_signal_args=args,
+            rpc_timeout=_TIMEOUT,
+        )
 
     async def _signal_if_open(self, key: Key, wake: Wake) -> bool:
         """Without a start, a signal costs both sides less, but does not end the pause after two quick new runs."""

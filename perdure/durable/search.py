@@ -1,0 +1,16 @@
+"""The search attributes, by which Temporal's list of workflows can be filtered."""
+
+from __future__ import annotations
+
+from temporalio.common import SearchAttributePair
+
+from perdure.durable import names
+from perdure.durable.messages import Standing
+
+SIGNAL = "search-attributes-exist"
+
+
+def attributes(task_queue: str, standing: Standing) -> list[SearchAttributePair[str]]:
+    controller, _, cluster_id = task_queue.removeprefix(names.QUEUE_PREFIX).rpartition("/")
+    values = (controller, cluster_id, standing.key.namespace, standing.phase)
+    return [SearchAttributePair(*pair) for pair in zip(names.SEARCH_ATTRIBUTES, values, strict=True) if pair[1]]
