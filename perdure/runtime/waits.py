@@ -11,7 +11,7 @@ from perdure.base.errors import UsageError
 from perdure.kube.clusters import Clusters
 from perdure.objects.errors import ApiError, Untrusted
 from perdure.runtime.health import Health
-from perdure.runtime.temporal.failures import Away, Refused
+from perdure.runtime.temporal.failures import Away, Denied
 
 log = logging.getLogger(__name__)
 
@@ -63,5 +63,5 @@ async def for_temporal(connect: Callable[[], Awaitable[None]], health: Health) -
             return await connect()
         except Away as error:
             await wait.away(error)
-        except Refused as error:
+        except Denied as error:
             await wait.refused(error)

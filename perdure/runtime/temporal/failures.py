@@ -37,20 +37,20 @@ class Away(Exception):
     """Temporal does not answer."""
 
 
-class Refused(UsageError):
+class Denied(UsageError):
     """Temporal answers, and says no."""
 
 
-class NoNamespace(Refused):
+class NoNamespace(Denied):
     """Temporal answers, but has no such namespace."""
 
 
-def of_answer(where: str, code: RPCStatusCode, words: str, to: str = "") -> Away | Refused:
+def of_answer(where: str, code: RPCStatusCode, words: str, to: str = "") -> Away | Denied:
     words = redact(words) or code.name
     if code in _DENIALS:
-        return Refused(f"{where} refuses access{to}: {words} (check the API key or the client certificate)")
+        return Denied(f"{where} refuses access{to}: {words} (check the API key or the client certificate)")
     if code in _WRONG_SERVER:
-        return Refused(f"{where} refuses the request: {words} (check the address)")
+        return Denied(f"{where} refuses the request: {words} (check the address)")
     return Away(f"{where} is unreachable ({words})")
 
 

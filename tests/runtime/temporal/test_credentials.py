@@ -10,7 +10,7 @@ from grpc import StatusCode
 
 from perdure.base.errors import UsageError
 from perdure.runtime.temporal.client import configuration, connect
-from perdure.runtime.temporal.failures import Away, Refused, of_connecting
+from perdure.runtime.temporal.failures import Away, Denied, of_connecting
 from perdure.runtime.temporal.settings import TemporalSettings
 from perdure.testing import eventually
 from tests.deploy.tls_front import TlsFront, write_client
@@ -37,10 +37,10 @@ def attempt(tmp_path):
 @pytest.mark.parametrize(
     ("code", "verdict"),
     [
-        (StatusCode.PERMISSION_DENIED, Refused),
-        (StatusCode.UNAUTHENTICATED, Refused),
-        (StatusCode.FAILED_PRECONDITION, Refused),
-        (StatusCode.UNIMPLEMENTED, Refused),
+        (StatusCode.PERMISSION_DENIED, Denied),
+        (StatusCode.UNAUTHENTICATED, Denied),
+        (StatusCode.FAILED_PRECONDITION, Denied),
+        (StatusCode.UNIMPLEMENTED, Denied),
         (StatusCode.UNAVAILABLE, Away),
         (StatusCode.RESOURCE_EXHAUSTED, Away),
     ],
