@@ -27,7 +27,7 @@ async def exporting(gauges: Gauges, *, prometheus: bool) -> AsyncIterator[Runtim
 
     It sets the providers of the whole process, so only a program's entry point may use it.
     """
-    traces, metrics = (exporters(signal, os.environ, served=prometheus) for signal in ("TRACES", "METRICS"))
+    traces, metrics = exporters(os.environ, served=prometheus)
     measured = prometheus or bool(metrics)
     buffer = MetricBuffer(_BUFFERED_UPDATES, MetricBufferDurationFormat.SECONDS) if measured else None
     runtime = Runtime(

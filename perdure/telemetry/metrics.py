@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -14,7 +15,17 @@ Series = Iterable[tuple[float, Mapping[str, str]]]
 
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
-_METER = metrics.get_meter("perdure")
+
+def _meter() -> metrics.Meter:
+    """The provider comes later. With this variable set, the API would load one now, and fail on an unknown name."""
+    hidden = {name: os.environ.pop(name) for name in ["OTEL_PYTHON_METER_PROVIDER"] if name in os.environ}
+    try:
+        return metrics.get_meter("perdure")
+    finally:
+        os.environ.update(hidden)
+
+
+_METER = _meter()
 
 WAKES = _METER.create_counter("perdure_wakes", description="Wakes that Temporal accepted.")
 PASSES = _METER.create_counter("perdure_passes", description="Passes, by the phase that they ended in.")

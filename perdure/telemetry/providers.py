@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import logging
+import os
 import socket
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.metadata import version
-from os import getpid
 from typing import Any
 
 from opentelemetry.metrics import Histogram, set_meter_provider
@@ -31,16 +32,17 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, ConsoleSpanExporter
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
-from perdure.base.errors import UsageError
 from perdure.telemetry import metrics, traces
-from perdure.telemetry.variables import Exporter
+from perdure.telemetry.variables import Exporter, Signal, option
+
+log = logging.getLogger(__name__)
 
 
 def start_traces(exporters: Sequence[Exporter]) -> TracerProvider:
-    with _checked():
-        provider = TracerProvider(resource=_resource(), shutdown_on_exit=False)
-        for name in exporters:
-            exporter = ConsoleSpanExporter() if name == "console" else _otlp(name, "trace").OTLPSpanExporter()
+    provider = TracerProvider(resource=_resource(), shutdown_on_exit=False)
+    for name in exporters:
+        with _optional("traces"):
+            exporter = ConsoleSpanExporter() if name == "console" else _otlp(name, "TRACES")
             provider.add_span_processor(BatchSpanProcessor(exporter))
     traces.start(provider)
     return provider
@@ -52,9 +54,9 @@ def start_metrics(exporters: Sequence[Exporter], gauges: metrics.Gauges, *, prom
         from perdure.telemetry.prometheus import reader
 
         readers.append(reader())
-    with _checked():
-        for name in exporters:
-            exporter = ConsoleMetricExporter() if name == "console" else _otlp(name, "metric").OTLPMetricExporter()
+    for name in exporters:
+        with _optional("metrics"):
+            exporter = ConsoleMetricExporter() if name == "console" else _otlp(name, "METRICS")
             readers.append(PeriodicExportingMetricReader(exporter, metric_producers=[_Producer(gauges)]))
     # The default buckets are meant for milliseconds.
     seconds = ExplicitBucketHistogramAggregation(metrics.SECONDS)
@@ -79,8 +81,15 @@ class _Producer(MetricProducer):
         return [ScopeMetrics(InstrumentationScope("perdure.gauges"), found, "")]
 
 
-def _otlp(protocol: str, signal: str) -> Any:
-    return import_module(f"opentelemetry.exporter.otlp.proto.{protocol}.{signal}_exporter")
+def _otlp(protocol: str, signal: Signal) -> Any:
+    module, name = ("trace", "OTLPSpanExporter") if signal == "TRACES" else ("metric", "OTLPMetricExporter")
+    exporter = getattr(import_module(f"opentelemetry.exporter.otlp.proto.{protocol}.{module}_exporter"), name)
+    if protocol == "http":
+        return exporter()
+    # Left to read the variable itself, this one fails on all but gzip, even on the standard's `none`.
+    ways = import_module("grpc").Compression
+    wanted = option(signal, "COMPRESSION", os.environ)[1]
+    return exporter(compression={"gzip": ways.Gzip, "deflate": ways.Deflate}.get(wanted, ways.NoCompression))
 
 
 def _resource() -> Resource:
@@ -88,14 +97,14 @@ def _resource() -> Resource:
     ours = {
         "service.name": "perdure",
         "service.version": version("perdure"),
-        "service.instance.id": f"{getpid()}@{socket.gethostname()}",  # as Temporal names the worker
+        "service.instance.id": f"{os.getpid()}@{socket.gethostname()}",  # as Temporal names the worker
     }
     return Resource.create(ours).merge(OTELResourceDetector().detect())
 
 
 @contextmanager
-def _checked() -> Iterator[None]:
+def _optional(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the SDK has no error class for its settings
-        raise UsageError(f"the OTEL_ variables cannot be used: {error}") from None
+        log.warning("%s are not sent, since the OTEL_ variables cannot be used: %s", what, error)

@@ -2,66 +2,76 @@
 
 from __future__ import annotations
 
+import logging
 import re
-from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Literal
 from urllib.parse import unquote
 
-from perdure.base.errors import UsageError
 from perdure.base.redaction import conceal
+from perdure.telemetry.values import Environ, tidy
+
+log = logging.getLogger(__name__)
 
 Signal = Literal["TRACES", "METRICS"]
 Exporter = Literal["http", "grpc", "console"]
 
 
-def exporters(signal: Signal, environ: Mapping[str, str], *, served: bool) -> list[Exporter]:
-    """Unlike in the standard, nothing is sent unless an endpoint or an exporter is named.
+def exporters(environ: Environ, *, served: bool) -> tuple[list[Exporter], list[Exporter]]:
+    """Those for traces, and those for metrics. What cannot be used is a warning, and is removed from `environ`.
 
-    `served` says that /metrics is served, which is all that the exporter `prometheus` can mean.
+    Unlike in the standard, nothing is sent unless an endpoint or an exporter is named. `served` says that /metrics is
+    served, which is all that the exporter `prometheus` can mean.
     """
-    if environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
-        return []
-    variable = f"OTEL_{signal}_EXPORTER"
-    given = environ.get(variable, "").strip().lower() or ("otlp" if _otlp(signal, "ENDPOINT", environ)[1] else "none")
+    tidy(environ)
+    if environ.get("OTEL_SDK_DISABLED") == "true":
+        return [], []
+    if "prometheus" in environ.get("OTEL_METRICS_EXPORTER", "") and not served:
+        log.warning("OTEL_METRICS_EXPORTER names prometheus, which does nothing without --metrics-bind-address")
+    return _exporters("TRACES", environ), _exporters("METRICS", environ)
+
+
+def option(signal: Signal, name: str, environ: Environ) -> tuple[str, str]:
+    """The variable that decides an option of OTLP, and its value."""
+    own, general = f"OTEL_EXPORTER_OTLP_{signal}_{name}", f"OTEL_EXPORTER_OTLP_{name}"
+    variable = own if own in environ else general
+    return variable, environ.get(variable, "")
+
+
+def _exporters(signal: Signal, environ: Environ) -> list[Exporter]:
+    named = environ.get(f"OTEL_{signal}_EXPORTER", "")
     found: list[Exporter] = []
-    for name in dict.fromkeys(map(str.strip, given.split(","))):
-        if name == "otlp":
-            found.append(_protocol(signal, environ))
-        elif name == "console":
-            found.append("console")
-        elif name == "prometheus" and signal == "METRICS":
-            if not served:
-                raise UsageError(f"{variable} names prometheus: give --metrics-bind-address as well")
-        elif name != "none":
-            raise UsageError(f"{variable}: there is no exporter {name!r}: choose from otlp, console and none")
+    if "otlp" in named or (not named and option(signal, "ENDPOINT", environ)[1]):
+        found += _otlp(signal, environ)
+    if "console" in named:
+        found.append("console")
     return found
 
 
-def _protocol(signal: Signal, environ: Mapping[str, str]) -> Exporter:
+def _otlp(signal: Signal, environ: Environ) -> list[Exporter]:
     # The exporters log a header that they cannot parse.
-    for header in _otlp(signal, "HEADERS", environ)[1].split(","):
+    for header in option(signal, "HEADERS", environ)[1].split(","):
         value = header.split("=", 1)[-1]
         conceal(value)
         conceal(unquote(value))
-    variable, protocol = _otlp(signal, "PROTOCOL", environ)
-    if protocol == "grpc":
-        if not _has_grpc():
-            raise UsageError(f"{variable} is grpc, which needs an extra: pip install 'perdure[grpc]'")
-        return "grpc"
-    if protocol not in ("", "http/protobuf"):
-        raise UsageError(f"{variable}: {protocol!r} is not supported: choose http/protobuf or grpc")
-    variable, endpoint = _otlp(signal, "ENDPOINT", environ)
-    if endpoint and not re.match(r"https?://[^/]", endpoint, re.I):
-        raise UsageError(f"{variable}: expected a URL such as http://HOST:4318")
-    return "http"
+    variable, protocol = option(signal, "PROTOCOL", environ)
+    if protocol != "grpc":
+        return ["http"] if _has_url(signal, environ) else []
+    if _has_grpc():
+        return ["grpc"]
+    log.warning("%s are not sent: %s is grpc, which needs: pip install 'perdure[grpc]'", signal.lower(), variable)
+    return []
 
 
-def _otlp(signal: Signal, option: str, environ: Mapping[str, str]) -> tuple[str, str]:
-    """The variable that decides an option, and its value."""
-    own, general = f"OTEL_EXPORTER_OTLP_{signal}_{option}", f"OTEL_EXPORTER_OTLP_{option}"
-    variable = own if environ.get(own, "").strip() else general
-    return variable, environ.get(variable, "").strip()
+def _has_url(signal: Signal, environ: Environ) -> bool:
+    variable, endpoint = option(signal, "ENDPOINT", environ)
+    if not endpoint or re.match(r"https?://[^/]", endpoint, re.I):
+        return True
+    log.warning("%s is ignored for %s: expected a URL such as http://HOST:4318", variable, signal.lower())
+    if signal not in variable:  # the other signal may use it, over gRPC
+        return False
+    del environ[variable]
+    return bool(option(signal, "ENDPOINT", environ)[1]) and _has_url(signal, environ)
 
 
 def _has_grpc() -> bool:

@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import closing
 
 import pytest
+from opentelemetry import environment_variables as api_variables
+from opentelemetry.proto.metrics.v1.metrics_pb2 import AGGREGATION_TEMPORALITY_DELTA
+from opentelemetry.sdk import environment_variables as sdk_variables
 
-from perdure.base.errors import UsageError
 from perdure.base.redaction import redact
 from perdure.lab.network import Ports
 from perdure.telemetry import metrics, variables
@@ -124,7 +127,7 @@ def test_a_gauge_that_fails_spoils_no_other(caplog):
     ("environ", "traces", "measures"),
     [
         ({}, [], []),
-        ({ENDPOINT: "", PROTOCOL: "nonsense"}, [], []),
+        ({ENDPOINT: "", PROTOCOL: ""}, [], []),
         ({ENDPOINT: URL}, ["http"], ["http"]),
         ({ENDPOINT: URL, "OTEL_SDK_DISABLED": "TRUE"}, [], []),
         ({ENDPOINT: URL, "OTEL_METRICS_EXPORTER": "none"}, ["http"], []),
@@ -132,28 +135,71 @@ def test_a_gauge_that_fails_spoils_no_other(caplog):
         ({"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": URL}, ["http"], []),
         ({ENDPOINT: URL, "OTEL_EXPORTER_OTLP_METRICS_PROTOCOL": "grpc"}, ["http"], ["grpc"]),
         ({"OTEL_TRACES_EXPORTER": "otlp, console"}, ["http", "console"], []),
+        ({"OTEL_TRACES_EXPORTER": "OTLP", "OTEL_METRICS_EXPORTER": " ", PROTOCOL: "GRPC"}, ["grpc"], []),
     ],
 )
-def test_the_variables_choose_the_exporters(environ, traces, measures):
-    assert [variables.exporters(signal, environ, served=True) for signal in ("TRACES", "METRICS")] == [traces, measures]
+def test_the_variables_choose_the_exporters(environ, traces, measures, caplog):
+    assert variables.exporters(environ, served=True) == (traces, measures)
+    assert not caplog.text
 
 
 @pytest.mark.parametrize(
-    ("environ", "complaint"),
+    ("environ", "complaint", "measures"),
     [
-        ({ENDPOINT: "127.0.0.1:4318"}, f"{ENDPOINT}: expected a URL"),
-        ({ENDPOINT: URL, PROTOCOL: "http/json"}, f"{PROTOCOL}: 'http/json' is not supported"),
-        ({ENDPOINT: URL, PROTOCOL: "grpc"}, r"perdure\[grpc\]"),
-        ({"OTEL_METRICS_EXPORTER": "statsd"}, "no exporter 'statsd'"),
-        ({"OTEL_METRICS_EXPORTER": "prometheus"}, "--metrics-bind-address"),
+        ({ENDPOINT: "127.0.0.1:4318"}, f"{ENDPOINT} is ignored for metrics: expected a URL", []),
+        ({ENDPOINT: URL, "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT": "x"}, "METRICS_ENDPOINT is ignored", ["http"]),
+        ({ENDPOINT: URL, PROTOCOL: "http/json"}, f"{PROTOCOL}: 'http/json' is ignored", ["http"]),
+        ({ENDPOINT: URL, PROTOCOL: "grpc"}, "perdure[grpc]", []),
+        ({ENDPOINT: URL, "OTEL_SDK_DISABLED": "yes"}, "OTEL_SDK_DISABLED: 'yes' is ignored", ["http"]),
+        ({ENDPOINT: URL, "OTEL_METRICS_EXPORTER": "statsd"}, "'statsd' is ignored", ["http"]),
+        ({"OTEL_METRICS_EXPORTER": "statsd,Console"}, "'statsd' is ignored", ["console"]),
+        ({"OTEL_METRICS_EXPORTER": "prometheus"}, "--metrics-bind-address", []),
     ],
 )
-def test_a_mistake_names_its_variable(environ, complaint, monkeypatch):
+def test_a_mistake_is_a_warning_that_names_its_variable(environ, complaint, measures, monkeypatch, caplog):
     monkeypatch.setattr(variables, "_has_grpc", lambda: False)
-    with pytest.raises(UsageError, match=complaint):
-        variables.exporters("METRICS", environ, served=False)
+    assert variables.exporters(environ, served=False)[1] == measures
+    assert complaint in caplog.text
+
+
+def every_variable():
+    """Those that the SDK knows, but for those that say where to send, and with which credentials."""
+    names = {each for module in (api_variables, sdk_variables) for each in vars(module).values() if type(each) is str}
+    return [name for name in names if re.match("OTEL_(?!.*(ENDPOINT|PROTOCOL|CERTIFICATE|_KEY|CREDENTIAL|GRPC))", name)]
+
+
+@pytest.mark.parametrize(
+    ("value", "protocol"), [("", "GRPC"), ("Nonsense", "GRPC"), ("Nonsense", ""), ("-1", ""), ("0", "HTTP/protobuf")]
+)
+def test_no_value_stops_the_export(value, protocol):
+    with (receivers.over_grpc if protocol == "GRPC" else receivers.over_http)() as received:
+        done = run(**dict.fromkeys(every_variable(), value), **{ENDPOINT: received.url, PROTOCOL: protocol})
+    assert [span.name for span in received.spans] == ["pass"]
+    assert "perdure_passes" in received.metrics
+    assert "OTEL_METRIC_EXPORT_INTERVAL" in done.stderr if value else not done.stderr
+
+
+def test_values_that_the_standard_allows_are_taken_in_any_case():
+    with receivers.over_grpc() as received:
+        done = run(
+            **{ENDPOINT: received.url, PROTOCOL: "gRPC"},
+            OTEL_EXPORTER_OTLP_COMPRESSION="None",
+            OTEL_EXPORTER_OTLP_METRICS_COMPRESSION="GZIP",
+            OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE="Delta",
+            OTEL_PROPAGATORS="TraceContext",
+            OTEL_TRACES_SAMPLER="ALWAYS_ON",
+            OTEL_BSP_MAX_QUEUE_SIZE="100",
+        )
+    assert (len(received.spans), done.stderr) == (1, "")
+    assert received.metrics["perdure_passes"].sum.aggregation_temporality == AGGREGATION_TEMPORALITY_DELTA
+
+
+def test_an_exporter_that_cannot_be_made_is_a_warning(tmp_path):
+    done = run(**{ENDPOINT: "https://127.0.0.1:1", PROTOCOL: "grpc"}, OTEL_EXPORTER_OTLP_CERTIFICATE=str(tmp_path))
+    assert "traces are not sent" in done.stderr
+    assert "metrics are not sent" in done.stderr
 
 
 def test_headers_are_concealed():
-    variables.exporters("TRACES", {ENDPOINT: URL, "OTEL_EXPORTER_OTLP_HEADERS": "key=Bearer%20otlp-key"}, served=False)
+    variables.exporters({ENDPOINT: URL, "OTEL_EXPORTER_OTLP_HEADERS": "key=Bearer%20otlp-key"}, served=False)
     assert "otlp-key" not in redact("Bearer otlp-key, or Bearer%20otlp-key")
