@@ -1,4 +1,5 @@
 # Prometheus alert rules for Perdure. For the Prometheus Operator, put `groups` under a PrometheusRule's `spec`.
+# The labels cluster, namespace and job tell installs apart. If yours has another name for one, replace it throughout.
 groups:
   - name: perdure
     rules:
@@ -11,7 +12,7 @@ groups:
           description: Nothing is reconciled, and deletions wait on finalizers. Check the pods, then run `perdure doctor`.
 
       - alert: PerdureTemporalUnreachable
-        expr: max without (instance, pod) (perdure_temporal_up) == 0
+        expr: max by (cluster, namespace, job) (perdure_temporal_up) == 0
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -19,7 +20,7 @@ groups:
           description: Changes are kept, but none is acted on until it is back. `perdure doctor` names the cause.
 
       - alert: PerdureNoLeader
-        expr: max without (instance, pod) (perdure_leader) == 0
+        expr: max by (cluster, namespace, job, controller) (perdure_leader) == 0
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -29,7 +30,7 @@ groups:
       - alert: PerdureWorkflowTasksFailing
         # A series begins with its first failure, which increase() alone would not count.
         expr: |
-          sum without (instance, pod) (
+          sum by (cluster, namespace, job, task_queue, workflow_type) (
             increase(temporal_workflow_task_execution_failed_total[15m]) > 0
             or temporal_workflow_task_execution_failed_total unless temporal_workflow_task_execution_failed_total offset 15m
           )
@@ -40,7 +41,7 @@ groups:
           description: After an upgrade, `perdure replay` shows which ones this release cannot run. The log has the error.
 
       - alert: PerdureWatchDown
-        expr: max without (instance, pod) (perdure_watch_up) == 0
+        expr: max by (cluster, namespace, job, controller, watch) (perdure_watch_up) == 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -48,7 +49,7 @@ groups:
           description: A cluster is away, or a CRD or a permission is missing. The operator's /readyz says which.
 
       - alert: PerdureObjectsFailing
-        expr: max without (instance, pod) (perdure_objects{phase="Retrying", deleting="false"}) > 0
+        expr: max by (cluster, namespace, job, controller) (perdure_objects{phase="Retrying", deleting="false"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -56,7 +57,7 @@ groups:
           description: Find them with `perdure status -A --stuck`, then run `perdure explain`.
 
       - alert: PerdureObjectsStalled
-        expr: max without (instance, pod) (perdure_objects{phase="Stalled", deleting="false"}) > 0
+        expr: max by (cluster, namespace, job, controller) (perdure_objects{phase="Stalled", deleting="false"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -65,7 +66,10 @@ groups:
 
       - alert: PerdureDeletionStuck
         # In the phase Deleting our part is done, and only other controllers' finalizers remain.
-        expr: max without (instance, pod) (sum without (phase) (perdure_objects{deleting="true", phase!="Deleting"})) > 0
+        expr: |
+          sum by (cluster, namespace, job, controller) (
+            max by (cluster, namespace, job, controller, phase) (perdure_objects{deleting="true", phase!="Deleting"})
+          ) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -73,7 +77,7 @@ groups:
           description: Run `perdure explain` on them before you remove a finalizer, or what they own will leak.
 
       - alert: PerdureBacklog
-        expr: max without (instance, pod) (perdure_queue_depth) > 100
+        expr: max by (cluster, namespace, job, controller) (perdure_queue_depth) > 100
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -82,7 +86,7 @@ groups:
 
       - alert: PerdureWorkersSlow
         expr: |
-          histogram_quantile(0.9, sum without (instance, pod) (
+          histogram_quantile(0.9, sum by (cluster, namespace, job, task_queue, le) (
             rate(temporal_workflow_task_schedule_to_start_latency_seconds_bucket[10m])
           )) > 5
         for: 15m

@@ -28,4 +28,4 @@ def uses():
         labels = set(re.findall(r"(\w+)(?:=~?|!=)\"", query)) | set(re.findall(r"(?:\$labels\.|\{\{)(\w+)", shown))
         labels |= {label for group in re.findall(r"\bby \((.*?)\)", query) for label in group.split(", ")}
         for metric in set(re.findall(r"\b(?:perdure|temporal|process)_\w+", query)):
-            yield metric, labels - {"job", "instance"}  # Prometheus adds these
+            yield metric, labels - {"cluster", "namespace", "job", "instance"}  # Prometheus adds these

@@ -14,6 +14,7 @@ from tests.telemetry.monitoring import ALERTS, alerts, panel_queries
 OBJECTS = 'perdure_objects{controller="sesame",phase="%s",deleting="%s",instance="a"}'
 WAITS = 'temporal_workflow_task_schedule_to_start_latency_seconds_bucket{le="%s",instance="a"}'
 FAILED = 'temporal_workflow_task_execution_failed_total{instance="a"}'
+FIRING = 'count by (alertname) (ALERTS{alertstate="firing"})'
 
 # An hour of two replicas, of which one is unwell. One workflow task failed once, and some objects wait.
 CALM = {
@@ -65,26 +66,55 @@ def promtool(tmp_path):
     return run
 
 
-def test_each_alert_fires_for_its_own_trouble_and_no_other(promtool):
-    def case(series, *firing):
-        return {
-            "interval": "1m",
-            "input_series": [
-                {"series": name, "values": re.sub(r"(?<!\S)(\d+)x", r"\1+0x", values)}
-                for name, values in series.items()
-            ],
-            "promql_expr_test": [
-                {
-                    "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
-                    "eval_time": "60m",
-                    "exp_samples": [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in firing],
-                }
-            ],
-        }
+def case(series, query, expected):
+    return {
+        "interval": "1m",
+        "input_series": [
+            {"series": name, "values": re.sub(r"(?<!\S)(\d+)x", r"\1+0x", values)} for name, values in series.items()
+        ],
+        "promql_expr_test": [
+            {
+                "expr": query,
+                "eval_time": "60m",
+                "exp_samples": [{"labels": labels, "value": value} for labels, value in expected.items()],
+            }
+        ],
+    }
 
+
+def firing(series, *names):
+    return case(series, FIRING, {f'{{alertname="{name}"}}': 1 for name in names})
+
+
+def labelled(series, label, value=None):
+    """Without a value, each replica gets its own."""
+    return {
+        re.sub(r'instance="(\w)"', lambda found: f'{found[0]},{label}="{value or found[1]}"', name): values
+        for name, values in series.items()
+    }
+
+
+@pytest.mark.parametrize("label", ["pod", "node", "anything"])
+def test_each_alert_fires_for_its_own_trouble_and_no_other(promtool, label):
     assert TROUBLES.keys() == {rule["alert"] for rule in alerts()}
-    cases = [case(CALM), *(case(CALM | trouble, name) for name, trouble in TROUBLES.items())]
-    promtool("test", {"rule_files": [str(ALERTS)], "tests": cases})
+    cases = [firing(labelled(CALM | trouble, label), name) for name, trouble in TROUBLES.items()]
+    promtool("test", {"rule_files": [str(ALERTS)], "tests": [firing(labelled(CALM, label)), *cases]})
+
+
+@pytest.mark.parametrize("label", ["cluster", "namespace", "job"])
+def test_installs_that_share_a_prometheus_are_told_apart(promtool, label):
+    def beside_a_calm_one(name):
+        series = labelled(CALM, label, "calm") | labelled(CALM | TROUBLES[name], label, "unwell")
+        query = FIRING.replace("alertname", f"alertname, {label}")
+        return case(series, query, {f'{{alertname="{name}",{label}="unwell"}}': 1})
+
+    # Both replicas of both installs send wakes, so each reports all of its nine objects.
+    ready = {(OBJECTS % ("Ready", "false")).replace('"a"', f'"{replica}"'): "9x60" for replica in "ab"}
+    series = labelled(labelled(ready, label, "one") | labelled(ready, label, "two"), "node")
+    (panel,) = [each["expr"] for each in panel_queries() if 'phase="Ready"' in each["expr"]]
+    counted = case(series, re.sub(r"\$(job|controller)", ".*", panel), {"{}": 18})
+    cases = [beside_a_calm_one(name) for name in TROUBLES if name != "PerdureAbsent"]
+    promtool("test", {"rule_files": [str(ALERTS)], "tests": [*cases, counted]})
 
 
 def test_the_alerts_and_the_dashboards_queries_are_valid(promtool):
