@@ -59,7 +59,8 @@ class Connection:
                 if (config := await self._read()) != self._config:
                     self.client, self._config = await connect(config, self._runtime), config
                     for user in self._users:
-                        user.client = self.client
+                        with contextlib.suppress(AttributeError):  # from a worker in the last step of its shutdown
+                            user.client = self.client
                     log.info("now using the renewed credentials for Temporal")
                 complaint = ""
             except (Away, UsageError) as error:
