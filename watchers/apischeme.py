@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from activities.apischeme.late import carries_notes
 from activities.apischeme.ledger import NAMED, names_of
 from activities.apischeme.rules import SERVICE_NAMESPACE, is_paused
 from activities.apischeme.settings import APISchemeSettings
@@ -16,7 +17,8 @@ def ignores(view: View[APISchemeSettings], scheme: Json) -> bool:
 
 
 def _users(view: View, service: Json) -> list[Key]:
-    return [Key.of(each) for each in view.find(NAMED, Key.of(service).name)]
+    sweep = [Key.of(service)._replace(kind=SERVICE.name)] if carries_notes(service) else []
+    return [*(Key.of(each) for each in view.find(NAMED, Key.of(service).name)), *sweep]
 
 
 def _rivals(view: View, scheme: Json) -> set[Key]:

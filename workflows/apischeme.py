@@ -1,5 +1,6 @@
 """One workflow for each APIScheme. After a rename, the old endpoint works until the new one is published."""
 
+from activities.apischeme.late import hand_over_notes, remove_late_records, watch_withdrawn_names
 from activities.apischeme.steps import (
     check_inputs,
     copy_allow_list,
@@ -14,6 +15,7 @@ from perdure import Stage, Workflow, add_finalizer
 WORKFLOW = Workflow(
     "APIScheme",
     ensure=[
+        Stage(remove_late_records, go_on=True),  # first, so that no other step's trouble stops it
         check_inputs,
         add_finalizer,
         reserve_name,
@@ -21,5 +23,6 @@ WORKFLOW = Workflow(
         publish_records,
         retire_old_names,
     ],
-    delete=[withdraw_records],
+    delete=[Stage(remove_late_records, go_on=True), withdraw_records, hand_over_notes],
+    sweep=[watch_withdrawn_names],
 )

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
+from activities.apischeme import unconfirmed
 from activities.apischeme.claims import Claim
 from activities.apischeme.cloud import AtName, Balancer, ChangedMeanwhile, Cloud, Record, ZoneGone
 from activities.apischeme.ledger import enter, ledger_of
@@ -13,15 +15,21 @@ from activities.apischeme.settings import SchemeContext
 from activities.apischeme.status import was_ready
 from perdure import Refused
 
+T = TypeVar("T")
+
 _REREADS = 2
 
 
 async def publish(ctx: SchemeContext, cloud: Cloud, claim: Claim, balancer: Balancer) -> None:
-    await _deciding_again(partial(_publish, ctx, cloud, claim, balancer))
+    await deciding_again(partial(_publish, ctx, cloud, claim, balancer))
 
 
 async def withdraw(ctx: SchemeContext, cloud: Cloud, claim: Claim) -> None:
-    await _deciding_again(partial(_withdraw, ctx, cloud, claim))
+    await deciding_again(partial(_withdraw, ctx, cloud, claim))
+
+
+async def delete_record(ctx: SchemeContext, cloud: Cloud, seen: AtName) -> None:
+    await ctx.act(f"delete {_describe(seen)}", cloud.delete, seen, ctx.active)
 
 
 async def _publish(ctx: SchemeContext, cloud: Cloud, claim: Claim, balancer: Balancer) -> None:
@@ -39,7 +47,7 @@ async def _publish(ctx: SchemeContext, cloud: Cloud, claim: Claim, balancer: Bal
     for seen in survey.found:
         if not cloud.is_right(seen.a, balancer):
             change = f"{'update' if seen.a else 'create'} {_describe(seen)}: {', '.join(balancer.targets)}"
-            await ctx.act(change, cloud.write, seen, balancer, ctx.active)
+            await unconfirmed.write(ctx, cloud, claim.name, seen, balancer, change)
     if survey.missing:
         raise Refused("; ".join(survey.missing), reason="ZoneMissing")
     await enter(ctx, claim.name, sorted(balancer.targets))
@@ -48,7 +56,7 @@ async def _publish(ctx: SchemeContext, cloud: Cloud, claim: Claim, balancer: Bal
 async def _withdraw(ctx: SchemeContext, cloud: Cloud, claim: Claim) -> None:
     async def delete(seen: AtName) -> None:
         if seen.a and await _is_ours(ctx, cloud, claim, seen.a):
-            await ctx.act(f"delete {_describe(seen)}", cloud.delete, seen, ctx.active)
+            await delete_record(ctx, cloud, seen)
         elif seen.a:
             ctx.warn(f"the {_describe(seen)} belongs to something else, and stays")
 
@@ -65,7 +73,7 @@ async def _is_ours(ctx: SchemeContext, cloud: Cloud, claim: Claim, record: Recor
     )
 
 
-async def _deciding_again(attempt: Callable[[], Awaitable[None]]) -> None:
+async def deciding_again(attempt: Callable[[], Awaitable[T]]) -> T:
     """Losing a race for a record is no failure: read again and decide again. Losing it each time is one."""
     for _ in range(_REREADS):
         with suppress(ChangedMeanwhile, ZoneGone):

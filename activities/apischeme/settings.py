@@ -16,8 +16,8 @@ class APISchemeSettings(Settings):
     """The namespaces whose APISchemes are served. Default: all."""
     dns_check_interval: Duration = 60
     """How often load balancers and DNS records are checked, and the longest wait between two tries."""
-    dns_write_window: Duration = 900
-    """How long the cloud may still apply a DNS write that it never answered. The name is watched for that long."""
+    dns_write_window: Duration | None = None
+    """How long a name is watched after a DNS write that the cloud never answered. Default: 15m on AWS, 1h on GCP."""
 
     @field_validator("apischeme_namespaces")
     @classmethod

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from activities.apischeme.claims import Claim, claim_on
 from activities.apischeme.cloud import Balancer, NoBalancer
 from activities.apischeme.connection import connect
+from activities.apischeme.late import take_over_notes
 from activities.apischeme.ledger import DAMAGED, enter, is_damaged, ledger_of, names_of
 from activities.apischeme.records import publish, withdraw
 from activities.apischeme.rules import RESYNC, SERVICE_NAMESPACE, faults, resync_is_due, service_for
@@ -31,8 +32,10 @@ async def reserve_name(ctx: SchemeContext) -> None:
         if not (await claim_on(ctx, name)).held and not (await claim_on(ctx, name, live=True)).held:
             await enter(ctx, name, None)
     name, ledger = _wanted(ctx).dns_name, ledger_of(ctx.raw)
-    (await claim_on(ctx, name, live=name not in ledger)).require()
+    claim = await claim_on(ctx, name, live=name not in ledger)
+    claim.require()
     await enter(ctx, name, ledger.get(name, []))
+    await take_over_notes(ctx, claim.service)
 
 
 @step

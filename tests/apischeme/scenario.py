@@ -15,8 +15,8 @@ from perdure.apis.builtin import SERVICE
 from perdure.apis.openshift import DNS
 from perdure.lab.errors import ApiError
 from tests.apischeme import openshift
-from tests.apischeme.openshift import DOMAIN, LEDGER, OFFICE, SERVICES, VPN, Scheme
-from tests.support import manifest
+from tests.apischeme.openshift import DOMAIN, LEDGER, OFFICE, SERVICES, UNCONFIRMED, VPN, Scheme
+from tests.support import drop_finalizers, manifest
 
 REGION = "us-east-1"
 ZONES = {"private": f"{DOMAIN}.", "public": "fleet.example."}
@@ -96,6 +96,7 @@ def cleanup(lab, name):
     Scheme(lab.cluster, name).remove()
     for each in names_of(name):
         lab.cluster.delete(SERVICE, each, SERVICES)
+        drop_finalizers(lab.cluster, SERVICE, each, SERVICES)
     for zone in _zones(lab.aws()).values():
         if sets := _sets(lab, zone, *names_of(name)):
             _change(lab, zone, "DELETE", *sets)
@@ -140,7 +141,9 @@ def _balancer_name(service):
 def _essence(service):
     spec = {k: v for k, v in service["spec"].items() if k not in ("clusterIP", "clusterIPs", "healthCheckNodePort")}
     spec["ports"] = [{k: v for k, v in port.items() if k != "nodePort"} for port in spec["ports"]]
-    return {"labels": labels_of(service), "annotations": annotations_of(service), "spec": spec}
+    # After a fault the Service may watch for a write that was cut off, for longer than a run lasts.
+    annotations = {key: value for key, value in annotations_of(service).items() if key != UNCONFIRMED}
+    return {"labels": labels_of(service), "annotations": annotations, "spec": spec}
 
 
 @functools.cache

@@ -128,3 +128,9 @@ class GcpSite(Site):
 
     def caller(self, call):
         return self.stub.caller(call)
+
+
+def await_a_check(site):
+    """Two zones are read each time, so by the third read from now one check is over."""
+    reads = len(site.stub.called(site.read))
+    eventually(lambda: len(site.stub.called(site.read)) >= reads + 3)

@@ -7,41 +7,19 @@ import pytest
 
 from perdure import annotations_of, dig, finalizers_of
 from perdure.apis.builtin import EVENT, SERVICE
-from perdure.apis.openshift import API_SCHEME, DNS
+from perdure.apis.openshift import API_SCHEME
 from perdure.testing import eventually
 from tests.apischeme import openshift
-from tests.apischeme.clouds.aws_stub import AwsStub
-from tests.apischeme.clouds.gcp_stub import GcpStub
 from tests.apischeme.openshift import CANNOT, FINALIZER, HELD_UP, NO_CLIENT, NOT_READY, READY, SERVICES, VPN
-from tests.apischeme.sites import AwsSite, GcpSite
+from tests.apischeme.sites import await_a_check
 from tests.support import ask_temporal
 
 RESYNC = "perdure.io/resync"
 
 
 @pytest.fixture(scope="module")
-def stubs():
-    with AwsStub() as aws, GcpStub() as gcp:
-        yield {AwsSite: aws, GcpSite: gcp}
-
-
-@pytest.fixture(scope="module")
-def launch(cluster, stubs):
-    openshift.install(cluster)
-    env = stubs[GcpSite].env | {"AWS_ENDPOINT_URL": stubs[AwsSite].url}
-    yield ["--dns-check-interval", "1s", "--log-level", "debug"], env
-    cluster.delete(DNS, "cluster")
-
-
-@pytest.fixture(params=[AwsSite, GcpSite], ids=["aws", "gcp"])
-def site(request, cluster, stubs, operator):
-    return request.param(cluster, stubs[request.param])
-
-
-def await_a_check(site):
-    """Two zones are read each time, so by the third read from now one check is over."""
-    reads = len(site.stub.called(site.read))
-    eventually(lambda: len(site.stub.called(site.read)) >= reads + 3)
+def launch(on_stubs):
+    return on_stubs
 
 
 def test_publish_repair_rename_delete(site, schemes, cluster, operator):

@@ -1,7 +1,16 @@
 """Load balancers and DNS on AWS and GCP, behind one blocking interface. Importing this loads no cloud SDK."""
 
 from .connector import Connector
-from .errors import BadConfiguration, ChangedMeanwhile, CloudError, NeedsPerson, NoLongerWanted, Passing, ZoneGone
+from .errors import (
+    BadConfiguration,
+    ChangedMeanwhile,
+    CloudError,
+    NeedsPerson,
+    NoLongerWanted,
+    Passing,
+    Unanswered,
+    ZoneGone,
+)
 from .interface import Cloud
 from .platform import SECRET_NAMES, SECRET_NAMESPACE, Platform, needs_install_config, platform_of
 from .values import AtName, Balancer, NoBalancer, Record, Zone, status_targets
@@ -22,6 +31,7 @@ __all__ = [
     "Passing",
     "Platform",
     "Record",
+    "Unanswered",
     "Zone",
     "ZoneGone",
     "needs_install_config",

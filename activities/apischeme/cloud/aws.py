@@ -3,6 +3,8 @@
 import re
 import threading
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from botocore.exceptions import ClientError
@@ -21,17 +23,21 @@ _SERVICE_BALANCER = re.compile(r"(?:internal-)?(a[0-9a-f]{31})[-.]")
 
 # Route 53 takes one change at a time for a zone. Not on the provider, which is replaced when credentials rotate.
 _zone_locks: dict[str, threading.Lock] = {}
+_guard: ContextVar[Callable[[], None]] = ContextVar("guard")
 
 
 class Aws(Cloud):
     """Publishes alias records. Route 53 has no precondition on an upsert: `still_wanted` is its only guard."""
 
     deleted_message = "Load balancer was deleted"
+    write_window = 15 * 60  # the life of a signature
 
     def __init__(self, platform: Platform, account: Account) -> None:
         self.platform = platform
         self._account = account
         self._route53 = account.client("route53")
+        # Asked once the request is signed, so that a process which freezes cannot sign it after its time.
+        self._route53.meta.events.register("before-send.*.ChangeResourceRecordSets", lambda **_: _guard.get()())
         self._classic = account.client("elb")
         self._v2 = account.client("elbv2")
 
@@ -124,7 +130,8 @@ class Aws(Cloud):
         try:
             # Reads show a pending change at once, so nothing waits for INSYNC.
             send = self._route53.change_resource_record_sets
-            self._call(action, send, {"HostedZoneId": zone.id, "ChangeBatch": batch}, still_wanted)
+            _guard.set(partial(confirm, still_wanted, action))
+            self._call(action, send, {"HostedZoneId": zone.id, "ChangeBatch": batch}, resend=verb == "DELETE")
         finally:
             lock.release()
 
@@ -173,16 +180,13 @@ class Aws(Cloud):
                 raise Passing(f"{action}: the pages do not advance")
             asked.append(following)
 
-    def _call(
-        self, action: str, method: Callable[..., Any], arguments: Reply, still_wanted: StillWanted | None = None
-    ) -> Any:
+    def _call(self, action: str, method: Callable[..., Any], arguments: Reply, *, resend: bool = True) -> Any:
         def attempt() -> Any:
             self._account.refresh()
-            confirm(still_wanted, action)
             with translated(action):
                 return method(**arguments)
 
-        return self._retrying(attempt)
+        return self._retrying(attempt, resend=resend)
 
 
 def _balancer_name(service: Mapping[str, Any]) -> str:

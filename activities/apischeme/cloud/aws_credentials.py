@@ -18,7 +18,7 @@ from perdure import conceal
 
 from .aws_errors import translated
 from .causes import read_token
-from .errors import BadConfiguration
+from .errors import BadConfiguration, Passing, Unanswered
 from .interface import CONNECT_TIMEOUT, READ_TIMEOUT
 
 _KEYS = ("aws_access_key_id", "aws_secret_access_key")
@@ -61,8 +61,11 @@ class Account:
 
     def refresh(self) -> None:
         """Renew temporary credentials if they are due, so that the next call is sent without delay."""
-        with translated("loading AWS credentials"):
-            self._credentials.get_frozen_credentials()
+        try:
+            with translated("loading AWS credentials"):
+                self._credentials.get_frozen_credentials()
+        except Unanswered as error:  # Not the next call, which was never sent.
+            raise Passing(error.message) from None
 
     def _from_secret(self, secret: Mapping[str, bytes], source: str) -> Any:
         if not secret.get("credentials", b"").strip():

@@ -7,7 +7,7 @@ from botocore import exceptions
 from botocore.parsers import ResponseParserError
 
 from .causes import tls_fault
-from .errors import ChangedMeanwhile, CloudError, NeedsPerson, Passing, ZoneGone, error_code
+from .errors import ChangedMeanwhile, CloudError, NeedsPerson, Passing, Unanswered, ZoneGone, error_code, passing
 
 _PASSING = {
     "IDPCommunicationError",
@@ -30,9 +30,9 @@ def translated(action: str) -> Iterator[None]:
         raise _from_reply(action, error) from None
     except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError) as error:
         who = " from the proxy" if isinstance(error, exceptions.ProxyConnectionError) else ""
-        raise tls_fault(action, error, "AWS_CA_BUNDLE") or Passing(f"{action}: no answer{who}") from None
+        raise tls_fault(action, error, "AWS_CA_BUNDLE") or Unanswered(f"{action}: no answer{who}") from None
     except (ResponseParserError, KeyError):  # The parser raises the second for XML that is not from AWS.
-        raise Passing(f"{action}: the answer is unreadable") from None
+        raise Unanswered(f"{action}: the answer is unreadable") from None
     except exceptions.CredentialRetrievalError:
         raise Passing(f"{action}: the credentials could not be fetched") from None
     except (exceptions.BotoCoreError, OSError, RuntimeError, ValueError) as error:
@@ -49,8 +49,8 @@ def _from_reply(action: str, error: exceptions.ClientError) -> CloudError:
     text = f"{action}: {code or f'HTTP {status}'}"
     if code in _EXPLAINED and (message := details.get("Message")):
         text += ": " + "".join(c if c.isprintable() else " " for c in message[:300])
-    if code in _PASSING or status == 429 or status >= 500:
-        return Passing(text)
+    if code in _PASSING or status in (408, 429) or status >= 500:
+        return passing(text, status, code)
     if code == "InvalidChangeBatch":
         return ChangedMeanwhile(text)
     if code == "NoSuchHostedZone":

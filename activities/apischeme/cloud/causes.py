@@ -5,7 +5,7 @@ import ssl
 from collections.abc import Iterator
 from pathlib import Path
 
-from .errors import CloudError, NeedsPerson, Passing
+from .errors import CloudError, NeedsPerson, Unanswered
 
 
 def tls_fault(action: str, error: BaseException, variable: str) -> CloudError | None:
@@ -20,7 +20,7 @@ def tls_fault(action: str, error: BaseException, variable: str) -> CloudError | 
     if (bundle := os.environ.get(variable)) and not _has_certificates(bundle):
         return NeedsPerson(f"{action}: {variable} is {bundle}, which is not a readable file of PEM certificates")
     if any(isinstance(cause, ssl.SSLError) for cause in causes):
-        return Passing(f"{action}: the TLS connection failed")
+        return Unanswered(f"{action}: the TLS connection failed")
     return None
 
 

@@ -14,7 +14,11 @@ class CloudError(Exception):
 
 
 class Passing(CloudError, Failed):
-    """Throttled, timed out or a server error, even after a few quick retries. A write may have landed."""
+    """Throttled, timed out or a server error, even after a few quick retries."""
+
+
+class Unanswered(Passing):
+    """The cloud did not say what became of the request. A write may have landed, or may still land."""
 
 
 class ChangedMeanwhile(CloudError, Failed):
@@ -34,9 +38,15 @@ class BadConfiguration(CloudError, Refused):
 
 
 class NoLongerWanted(CloudError, Failed):
-    """The caller withdrew a change before an attempt was sent. An earlier attempt that timed out may have landed."""
+    """The caller withdrew a change before an attempt was sent."""
 
 
 def error_code(value: object) -> str:
     """A server's short name for an error, or nothing if it sent something else, such as a sentence."""
     return value if isinstance(value, str) and re.fullmatch(r"[A-Za-z][\w.]{0,63}", value, re.ASCII) else ""
+
+
+def passing(text: str, status: int, code: str) -> Passing:
+    """Of the server errors, only the cloud's own "unavailable" says that it has not taken the request on."""
+    declined = status == 503 and bool(code)
+    return Unanswered(text) if (status == 408 or status >= 500) and not declined else Passing(text)

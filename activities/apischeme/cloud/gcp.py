@@ -9,7 +9,17 @@ from urllib.parse import quote, urlsplit
 import requests
 
 from .causes import tls_fault
-from .errors import BadConfiguration, ChangedMeanwhile, CloudError, NeedsPerson, Passing, ZoneGone, error_code
+from .errors import (
+    BadConfiguration,
+    ChangedMeanwhile,
+    CloudError,
+    NeedsPerson,
+    Passing,
+    Unanswered,
+    ZoneGone,
+    error_code,
+    passing,
+)
 from .gcp_credentials import CA_VARIABLE, Account
 from .interface import CONNECT_TIMEOUT, READ_TIMEOUT, Cloud, StillWanted, confirm
 from .platform import Platform
@@ -24,9 +34,10 @@ _INCOMPLETE = {"PARTIAL_SUCCESS", "UNREACHABLE"}
 
 
 class Gcp(Cloud):
-    """Publishes address records. Every change names the set that it replaces, so a stale one cannot land."""
+    """Publishes address records. Every change names the set that it replaces, and fails if that has changed."""
 
     deleted_message = "Forwarding rule was deleted on cloud provider"
+    write_window = 60 * 60  # the life of an access token
 
     def __init__(self, platform: Platform, account: Account) -> None:
         self.platform = platform
@@ -95,7 +106,8 @@ class Gcp(Cloud):
         stale = ChangedMeanwhile(f"{action}: {seen.name} has changed since it was read")
         url = self._zone_url(seen.zone, "changes")
         # A change that is still "pending" has been accepted, so nothing waits for "done".
-        self._call(action, "POST", url, dict.fromkeys((404, 409, 412), stale), still_wanted, json=change)
+        meanings = dict.fromkeys((404, 409, 412), stale)
+        self._call(action, "POST", url, meanings, still_wanted, resend=not additions, json=change)
 
     def _forwarded_addresses(self) -> set[str]:
         """The addresses of all the region's forwarding rules. A partial list is an error: it would prove nothing."""
@@ -131,6 +143,8 @@ class Gcp(Cloud):
         url: str,
         meanings: Mapping[int, CloudError],
         still_wanted: StillWanted | None = None,
+        *,
+        resend: bool = True,
         **content: Any,
     ) -> Reply:
         """`meanings` has the errors for those statuses that mean something particular for this call."""
@@ -145,7 +159,7 @@ class Gcp(Cloud):
                 )
             except OSError as error:  # The base of requests' exceptions.
                 who = " from the proxy" if isinstance(error, requests.exceptions.ProxyError) else ""
-                raise tls_fault(action, error, CA_VARIABLE) or Passing(f"{action}: no answer{who}") from None
+                raise tls_fault(action, error, CA_VARIABLE) or Unanswered(f"{action}: no answer{who}") from None
             try:
                 body = reply.json()
             except ValueError:
@@ -153,10 +167,10 @@ class Gcp(Cloud):
             if reply.status_code != 200:
                 raise _error(action, reply.status_code, _reasons(body), meanings)
             if not isinstance(body, dict):
-                raise Passing(f"{action}: the answer is unreadable")
+                raise Unanswered(f"{action}: the answer is unreadable")
             return body
 
-        return self._retrying(attempt)
+        return self._retrying(attempt, resend=resend)
 
 
 def _error(action: str, status: int, reasons: list[str], meanings: Mapping[int, CloudError]) -> CloudError:
@@ -165,7 +179,7 @@ def _error(action: str, status: int, reasons: list[str], meanings: Mapping[int, 
         return meanings[status]
     text = " ".join([f"{action}: HTTP {status}", *reasons[:1]])
     if status in (408, 429) or status >= 500 or _RATE_LIMITS.intersection(reasons):
-        return Passing(text)
+        return passing(text, status, "".join(reasons))
     return NeedsPerson(text)
 
 

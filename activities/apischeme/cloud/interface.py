@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar
 
-from .errors import NeedsPerson, NoLongerWanted, Passing, ZoneGone
+from .errors import NeedsPerson, NoLongerWanted, Passing, Unanswered, ZoneGone
 from .platform import Platform
 from .values import AtName, Balancer, NoBalancer, Record, Survey, Zone, status_targets
 
@@ -32,6 +32,9 @@ class Cloud(ABC):
 
     deleted_message: ClassVar[str]
     """What the status says of `NoBalancer.DELETED` on this cloud."""
+
+    write_window: ClassVar[float]
+    """For how many seconds after it was sent the cloud can still accept a request."""
 
     platform: Platform
 
@@ -64,7 +67,10 @@ class Cloud(ABC):
 
     @abstractmethod
     def write(self, seen: AtName, balancer: Balancer, still_wanted: StillWanted) -> None:
-        """Point the name at the balancer, replacing the A set that was seen. Safe to repeat after a new read."""
+        """Point the name at the balancer, replacing the A set that was seen. Safe to repeat after a new read.
+
+        After `Unanswered` one request may still be under way. After any other ending, none is.
+        """
 
     @abstractmethod
     def delete(self, seen: AtName, still_wanted: StillWanted) -> None:
@@ -88,8 +94,11 @@ class Cloud(ABC):
                 missing.append(str(gone))
         return Survey(tuple(found), tuple(missing))
 
-    def _retrying(self, attempt: Callable[[], T]) -> T:
-        """Make a call, and repeat it a few times with jitter while it fails fast for a passing reason."""
+    def _retrying(self, attempt: Callable[[], T], *, resend: bool = True) -> T:
+        """Make a call, and repeat it a few times with jitter while it fails fast for a passing reason.
+
+        Without `resend`, it is not repeated while an earlier request may be under way.
+        """
         deadline = time.monotonic() + _RETRY_WINDOW
         ceilings = iter(_BACKOFF_CEILINGS)
         while True:
@@ -98,8 +107,8 @@ class Cloud(ABC):
             except NeedsPerson:
                 self.rejected = True
                 raise
-            except Passing:
-                ceiling = next(ceilings, None)
+            except Passing as error:
+                ceiling = next(ceilings, None) if resend or not isinstance(error, Unanswered) else None
                 if ceiling is None or time.monotonic() > deadline:
                     raise
             time.sleep(random.uniform(ceiling / 4, ceiling))

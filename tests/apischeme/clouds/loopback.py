@@ -110,6 +110,17 @@ class Stub:
 
         self._add(operation, times, act)
 
+    def delay(self, operation, meanwhile=lambda: None):
+        """Hang up on the next call, once `meanwhile` has returned. Returns a function that serves it after all."""
+        number = len(self.called(operation))
+        self._add(operation, 1, lambda: (meanwhile(), (0, ""))[1])
+
+        def land():
+            with self.lock:
+                self._serve(self.called(operation)[number])
+
+        return land
+
     def heal(self):
         with self.lock:
             self._faults.clear()

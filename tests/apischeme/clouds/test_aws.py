@@ -13,6 +13,7 @@ from activities.apischeme.cloud import (
     NoBalancer,
     NoLongerWanted,
     Passing,
+    Unanswered,
     Zone,
     ZoneGone,
     aws_credentials,
@@ -234,10 +235,18 @@ def test_a_silent_server_times_out(aws, monkeypatch):
 
 
 def test_a_change_withdrawn_during_back_off_is_not_sent_again(aws, cloud, zone, pauses):
-    aws.fail(CHANGE, 500, "InternalFailure", times=1)
+    aws.fail(CHANGE, 400, "Throttling", times=1)
     with pytest.raises(NoLongerWanted):
         cloud.write(AtName(zone, NAME), BALANCER, lambda: not pauses)
     assert (len(aws.called(CHANGE)), aws.sets(zone.id)) == (1, [])
+
+
+def test_a_write_without_an_answer_is_not_sent_again(aws, cloud, zone):
+    for fault in (lambda: aws.hang_up(CHANGE, times=1), lambda: aws.answer(CHANGE, 503, "<html/>", times=1)):
+        fault()
+        with pytest.raises(Unanswered):
+            cloud.write(AtName(zone, NAME), BALANCER, wanted)
+    assert len(aws.called(CHANGE)) == 2
 
 
 def test_changes_to_a_zone_take_turns_even_across_a_rotation(aws, cloud, zone):

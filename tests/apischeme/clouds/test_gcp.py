@@ -14,6 +14,7 @@ from activities.apischeme.cloud import (
     NoBalancer,
     NoLongerWanted,
     Passing,
+    Unanswered,
     Zone,
 )
 from activities.apischeme.cloud import gcp as provider
@@ -153,7 +154,7 @@ def test_a_stale_change_does_not_land(gcp, cloud, then, now, status):
     [
         (429, "rateLimitExceeded", Passing, 3),
         (403, "rateLimitExceeded", Passing, 3),
-        (500, "backendError", Passing, 3),
+        (500, "backendError", Unanswered, 1),  # It may still land, so it is not sent twice.
         (503, "backendError", Passing, 3),
         (401, "authError", NeedsPerson, 1),
         (403, "forbidden", NeedsPerson, 1),
