@@ -15,11 +15,11 @@ from perdure import Stage, Workflow, add_finalizer
 WORKFLOW = Workflow(
     "APIScheme",
     ensure=[
-        Stage(remove_late_records, go_on=True),  # first, so that no other step's trouble stops it
+        Stage(copy_allow_list, remove_late_records, go_on=True),  # first: no trouble with the new name may stop them
         check_inputs,
         add_finalizer,
         reserve_name,
-        Stage(ensure_service, copy_allow_list),
+        ensure_service,
         publish_records,
         retire_old_names,
     ],

@@ -51,14 +51,15 @@ async def ensure_service(ctx: SchemeContext) -> None:
 
 @step
 async def copy_allow_list(ctx: SchemeContext) -> None:
-    """An old name still lets people in until it is retired."""
+    """An old name still lets people in until it is retired, whatever is wrong with the new one."""
+    wanted = ctx.obj.spec.management_api_server_ingress
 
     async def copy(name: str) -> None:
         service = (await claim_on(ctx, name)).service
         if service and dig(service, "spec", "type") == "LoadBalancer":
-            await ctx.update(SERVICE, service, {"spec": {"loadBalancerSourceRanges": _wanted(ctx).allowed_cidr_blocks}})
+            await ctx.update(SERVICE, service, {"spec": {"loadBalancerSourceRanges": wanted.allowed_cidr_blocks}})
 
-    await ctx.each(_old_names(ctx), copy)
+    await ctx.each(_old_names(ctx, wanted), copy)
 
 
 @step(remote=True)
@@ -89,7 +90,7 @@ async def retire_old_names(ctx: SchemeContext) -> None:
             await ctx.delete(SERVICE, claim.service)
         await enter(ctx, name, None)
 
-    await ctx.each(_old_names(ctx), retire)
+    await ctx.each(_old_names(ctx, _wanted(ctx)), retire)
 
 
 @step(remote=True)
@@ -124,5 +125,5 @@ async def _claim(ctx: SchemeContext) -> Claim:
     return claim
 
 
-def _old_names(ctx: SchemeContext) -> list[str]:
-    return sorted(ledger_of(ctx.raw).keys() - {_wanted(ctx).dns_name})
+def _old_names(ctx: SchemeContext, wanted: ManagementIngress) -> list[str]:
+    return sorted(ledger_of(ctx.raw).keys() - {wanted.dns_name})

@@ -107,6 +107,7 @@ def test_bad_input_is_named_loses_nothing_and_can_be_deleted(lab, schemes):
     eventually(scheme.says(CANNOT, "198.51.100.0/33"))
     scheme.edit(allowedCIDRBlocks=[VPN], dnsName="Not.Valid")
     eventually(scheme.says(CANNOT, "dnsName 'Not.Valid' is not valid"))
+    assert scheme.service()["spec"]["loadBalancerSourceRanges"] == [VPN]
     scheme.edit(dnsName=scheme.name)
     eventually(scheme.says(READY))
     scheme.patch({"metadata": {"annotations": {LEDGER: "{oops"}}})
