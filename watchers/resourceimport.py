@@ -9,6 +9,7 @@ from activities.resourceimport.claims import (
     BY_NAMESPACE,
     BY_TARGET,
     BY_TIER,
+    BY_UID,
     IMPORT,
     KINDS,
     MARKED,
@@ -22,6 +23,7 @@ from activities.resourceimport.claims import (
     partner,
     targets,
 )
+from activities.resourceimport.lineage import HELD, is_held
 from activities.resourceimport.settings import ImportSettings
 from perdure import Json, Key, Kind, View, Watch, annotations_of, suspended
 from perdure.apis.antrea import CLUSTER_INFO_IMPORT, CLUSTER_NETWORK_POLICY, SERVICE_IMPORT, TIER
@@ -102,7 +104,10 @@ def _trim_target(kind: Kind, content: str, obj: Json) -> Json:
     if not marked(kind, obj) and kind != SERVICE_IMPORT:
         return {}
     marker = {key: value for key, value in annotations_of(obj).items() if key == MARKERS.get(kind)}
-    return {"metadata": {"annotations": marker}, content: obj.get(content)}
+    return {
+        "metadata": {"annotations": marker, "labels": {HELD: "true"} if is_held(obj) else {}},
+        content: obj.get(content),
+    }
 
 
 def _target(kind: Kind, content: str, namespace: str | Callable[[ImportSettings], str] = "") -> Watch:
@@ -114,7 +119,7 @@ WATCHES = (
     Watch(
         IMPORT,
         wakes=_import_wakes,
-        indexes=[BY_TARGET, BY_NAMESPACE, BY_TIER],
+        indexes=[BY_TARGET, BY_NAMESPACE, BY_TIER, BY_UID],
         namespace=lambda settings: settings.leader_namespace,
         trim=_trim_import,
     ),

@@ -82,6 +82,7 @@ def marked(kind: Kind, obj: Json) -> bool:
 
 
 BY_TARGET = Index(IMPORT, targets)
+BY_UID = Index(IMPORT, lambda each: filter(None, [dig(each, "metadata", "uid")]))
 BY_NAMESPACE = Index(IMPORT, lambda each: [target.namespace for target in targets(each) if target.namespace])
 BY_TIER = Index(IMPORT, lambda each: filter(None, [dig(each, "spec", "clusternetworkpolicy", "tier")]))
 

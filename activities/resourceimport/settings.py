@@ -22,7 +22,7 @@ class ImportSettings(Settings):
     member_namespace: NamespaceName
     """This cluster's namespace for ClusterInfoImports."""
     allow_empty_leader: bool = False
-    """Delete imported objects, however many, even if the leader's namespace is found empty."""
+    """Delete imported objects, however many, even if the leader is found empty or restored. It releases held ones."""
 
 
 ImportContext = Context[ResourceImport, ImportSettings]

@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 from activities.resourceimport import events, manifests
-from activities.resourceimport.claims import BY_TARGET, claimants, claims, filed_under, marked, targets
+from activities.resourceimport.claims import KINDS, claims, marked, targets
 from activities.resourceimport.events import on_failure, report
+from activities.resourceimport.groups import claiming
+from activities.resourceimport.lineage import (
+    HELD,
+    IMPORT_UID,
+    UNSETTLED,
+    import_uid,
+    is_held,
+    is_settled,
+    looks_restored,
+)
 from activities.resourceimport.settings import ImportContext
 from activities.resourceimport.sweep import is_doomed
 from perdure import Json, Key, Kind, Refused, Waiting, dig, step, terminating
@@ -20,12 +31,12 @@ async def import_service(ctx: ImportContext) -> None:
         target, payload = work
         wanted = manifests.service(target, payload)
         ports = {"spec": {"ports": wanted["spec"]["ports"]}}
-        service = await ctx.ensure(SERVICE, wanted, ours=partial(marked, SERVICE), correct=lambda _: ports)
+        service = await _ensure(ctx, SERVICE, wanted, partial(marked, SERVICE), ports)
         if service is None:
             raise _conflict(target)
         # The original marks no ServiceImport, so whichever has the name is taken over.
         _, beside = targets(ctx.raw)
-        await ctx.ensure(SERVICE_IMPORT, manifests.service_import(beside, payload, service), ours=lambda _: True)
+        await _ensure(ctx, SERVICE_IMPORT, manifests.service_import(beside, payload, service), lambda _: True)
 
 
 @step
@@ -36,7 +47,7 @@ async def import_endpoints(ctx: ImportContext) -> None:
         if not await ctx.get(ENDPOINTS, target.name, target.namespace) and await is_doomed(ctx, service):
             # Kubernetes would delete the new Endpoints along with it.
             raise Waiting(f"{_name(service)} is no longer imported, and is deleted first", reason="ChildTerminating")
-        if not await ctx.ensure(ENDPOINTS, manifests.endpoints(target, payload), ours=partial(marked, ENDPOINTS)):
+        if not await _ensure(ctx, ENDPOINTS, manifests.endpoints(target, payload), partial(marked, ENDPOINTS)):
             raise _conflict(target)
 
 
@@ -52,9 +63,7 @@ async def import_policy(ctx: ImportContext) -> None:
         await _require_tier(ctx, payload.get("tier"), policy)
         wanted = manifests.policy(target, payload)
         async with on_failure(ctx, events.NOT_UPDATED if policy else events.NOT_CREATED):
-            stored = await ctx.ensure(
-                CLUSTER_NETWORK_POLICY, wanted, ours=ours, correct=lambda _: {"spec": wanted["spec"]}
-            )
+            stored = await _ensure(ctx, CLUSTER_NETWORK_POLICY, wanted, ours, {"spec": wanted["spec"]})
         if stored is None:  # its name was taken while the Tier was read
             raise _conflict(target)
 
@@ -62,7 +71,41 @@ async def import_policy(ctx: ImportContext) -> None:
 @step
 async def import_cluster_info(ctx: ImportContext) -> None:
     if work := await _assignment(ctx, CLUSTER_INFO_IMPORT, "clusterinfo"):
-        await ctx.ensure(CLUSTER_INFO_IMPORT, manifests.cluster_info(*work), ours=lambda _: True)
+        await _ensure(ctx, CLUSTER_INFO_IMPORT, manifests.cluster_info(*work), lambda _: True)
+
+
+@step
+async def renew_claims(ctx: ImportContext) -> None:
+    """Names this import on the objects that were made for an earlier one, and ends their hold."""
+    for target in claims(ctx.raw, ctx.settings):
+        kind = KINDS[target.kind]
+        obj = await ctx.get(kind, target.name, target.namespace)
+        if not obj or not marked(kind, obj) or terminating(obj) or await _first_claimant(ctx, target) != ctx.key:
+            continue
+        outdated = import_uid(obj) != _uid(ctx) if import_uid(obj) else await looks_restored(ctx)
+        if outdated or is_held(obj):
+            if not await is_settled(ctx):
+                raise Waiting("the leader has changed, and objects without an import are being held first", after=1)
+            await ctx.update(kind, obj, {"metadata": {"annotations": {IMPORT_UID: _uid(ctx)}, "labels": {HELD: None}}})
+
+
+async def _ensure(
+    ctx: ImportContext, kind: Kind, wanted: Json, ours: Callable[[Json], bool], kept: Json | None = None
+) -> Json | None:
+    """A new object names its import. Of one that exists, `kept` is corrected, or else all of `wanted`."""
+    key, meta, manifest = Key.of(wanted), wanted["metadata"], wanted
+    if not await ctx.get(kind, key.name, key.namespace):
+        uid = _uid(ctx) if await is_settled(ctx) else UNSETTLED
+        manifest = {**wanted, "metadata": {**meta, "annotations": {**meta.get("annotations", {}), IMPORT_UID: uid}}}
+    return await ctx.ensure(kind, manifest, ours=ours, correct=lambda _: kept or wanted)
+
+
+def _uid(ctx: ImportContext) -> str:
+    return dig(ctx.raw, "metadata", "uid") or UNSETTLED  # an import that is only being previewed may have none
+
+
+async def _first_claimant(ctx: ImportContext, target: Key) -> Key:
+    return min([ctx.key, *map(Key.of, await claiming(ctx, target))])
 
 
 async def _assignment(ctx: ImportContext, kind: Kind, *payload_path: str) -> tuple[Key, Json] | None:
@@ -71,7 +114,7 @@ async def _assignment(ctx: ImportContext, kind: Kind, *payload_path: str) -> tup
     payload = dig(ctx.raw, "spec", *payload_path)
     if target is None or payload is None:
         return None
-    first = min([ctx.key, *claimants(await ctx.find(BY_TARGET, filed_under(target)), target, ctx.settings)])
+    first = await _first_claimant(ctx, target)
     if first != ctx.key:
         raise Waiting(f"ResourceImport {first.name} also claims {_name(target)}, and sorts first", reason="Outranked")
     if kind.namespaced:

@@ -134,6 +134,8 @@ def _described(objects, name):
     for obj in filter(None, objects):
         meta = obj["metadata"]
         kept = {field: meta.get(field) for field in ("labels", "annotations", "finalizers", "ownerReferences")}
+        if "perdure.io/import-uid" in (kept["annotations"] or ()):
+            kept["annotations"] = kept["annotations"] | {"perdure.io/import-uid": "UID"}
         body = {**obj, "metadata": kept}
         if obj["kind"] == RESOURCE_IMPORT.name:
             body["spec"] = {key: "NAME" if value == name else value for key, value in obj["spec"].items()}

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 
+from perdure import labels_of
 from perdure.apis.antrea import RESOURCE_IMPORT, TIER
 from perdure.apis.builtin import ENDPOINTS, SERVICE
 from perdure.testing import eventually
@@ -75,10 +76,13 @@ def test_a_start_without_the_leader_and_then_with_an_empty_one(cluster, leader, 
     eventually(lambda: all(held(key.name) for key in before))
     assert imported(cluster) == before
 
-    # With one fewer, an object that is looked at again may go.
-    cluster.delete(leftovers[0])
-    cluster.patch(ENDPOINTS, "antrea-mc-01", ns, {"subsets": [{"addresses": [{"ip": "10.1.0.1"}]}]})
-    eventually(lambda: not cluster.get(leftovers[1]))
+    # The first import ends the hold only for its own object.
+    leader.apply(endpoints_import(ns, "00"))
+    eventually(lambda: "perdure.io/held" not in labels_of(cluster.get(leftovers[0])))
+    assert imported(cluster) == before
+    leader.delete(endpoints_import(ns, "00"))
+    eventually(lambda: not cluster.get(leftovers[0]))
+    assert len(imported(cluster)) == 10
 
     operator.stop()
     for number in range(11):
