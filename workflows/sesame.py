@@ -18,10 +18,9 @@ WORKFLOW = Workflow(
     ensure=[
         admit,
         add_finalizer,
-        Stage(leave_former_targets, go_on=True),
         ensure_namespace,
         ensure_rbac,
-        Stage(ensure_workloads, ensure_certgen_job),
+        Stage(ensure_workloads, ensure_certgen_job, leave_former_targets),
     ],
     delete=[
         Stage(delete_workloads, go_on=True),

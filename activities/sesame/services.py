@@ -33,6 +33,13 @@ def envoy_service(wanted: Installation) -> Json:
     }
 
 
+def unpinned(service: Json) -> Json:
+    ports = [
+        {field: value for field, value in port.items() if field != "nodePort"} for port in service["spec"]["ports"]
+    ]
+    return {**service, "spec": {**service["spec"], "ports": ports}}
+
+
 def _provider_annotations(envoy: EnvoyPublishing) -> dict[str, str | None]:
     provider, internal = envoy.load_balancer.provider_parameters, envoy.load_balancer.scope == "Internal"
     aws, azure, gcp = (

@@ -11,10 +11,11 @@ from activities.sesame.admission import admitted, occupant, valid
 from activities.sesame.children import Children, children_of
 from activities.sesame.ownership import BY_TARGET, LEGACY, RUNNING, SUPPORTING, owner_of, target_of
 from activities.sesame.removal import delete_owned, occupied, owned, targeted
+from activities.sesame.services import unpinned
 from activities.sesame.settings import SesameContext
 from activities.sesame.upkeep import keep
 from perdure import Json, Key, Refused, Waiting, dig, step, terminating
-from perdure.apis.builtin import NAMESPACE
+from perdure.apis.builtin import NAMESPACE, SERVICE
 from perdure.apis.sesame import SESAME
 from perdure.objects.names import is_label
 
@@ -33,9 +34,12 @@ async def admit(ctx: SesameContext) -> None:
 
 @step
 async def leave_former_targets(ctx: SesameContext) -> None:
-    if former := [target for target in await occupied(ctx) if target != target_of(ctx.raw)]:
-        await admitted(ctx)
-        await delete_owned(ctx, _EVERYTHING, former)
+    """Only once the server has accepted the new installation, so that a move which is refused loses nothing."""
+    if former := await _former_targets(ctx):
+        target, children = (await admitted(ctx)).target, _children(ctx)
+        running = (children.job, *children.workloads)
+        if all([await ctx.get(child.kind, Key.of(child.manifest).name, target) for child in running]):
+            await delete_owned(ctx, _EVERYTHING, former)
 
 
 @step
@@ -69,7 +73,12 @@ async def ensure_certgen_job(ctx: SesameContext) -> None:
 
 @step
 async def ensure_workloads(ctx: SesameContext) -> None:
-    await ctx.each(_children(ctx).workloads, partial(keep, ctx))
+    children = _children(ctx).workloads
+    if await _former_targets(ctx):  # the old Service may have a pinned port, which the new one gets afterwards
+        children = [
+            each._replace(manifest=unpinned(each.manifest)) if each.kind is SERVICE else each for each in children
+        ]
+    await ctx.each(children, partial(keep, ctx))
 
 
 @step
@@ -97,6 +106,10 @@ async def delete_namespace(ctx: SesameContext) -> None:
 
 def _children(ctx: SesameContext) -> Children:
     return children_of(valid(ctx), ctx.settings.sesame_image, ctx.settings.envoy_image)
+
+
+async def _former_targets(ctx: SesameContext) -> list[str]:
+    return [target for target in await occupied(ctx) if target != target_of(ctx.raw)]
 
 
 async def _yield_to_holder(ctx: SesameContext, target: str) -> None:

@@ -2,11 +2,14 @@ import secrets
 
 import pytest
 
+from perdure import Kind
 from perdure.apis.builtin import ENDPOINT_SLICE, EVENT, SERVICE
 from perdure.apis.hybridnet import REMOTE_ENDPOINT_SLICE
 from perdure.testing import consistently, eventually
 from tests.globalservice import scenario
 from tests.globalservice.scenario import local_slice, mirrored, service, source
+from tests.support import manifest
+from tests.support.policies import DENIAL, denying
 
 
 @pytest.fixture
@@ -68,6 +71,36 @@ def test_a_refused_change_of_address_type_keeps_the_mirror(cluster, name, kind, 
     cluster.apply(changed)
     assert blamed in warning(cluster, name, "EndpointSliceRejected")["message"]
     assert mirrored(cluster, name)["a"] == ["10.1.0.1"]
+
+
+def to_ipv6(cluster, name):
+    changed = source(name, "a", ["fd00::1"])
+    changed["spec"]["addressType"] = "IPv6"
+    cluster.apply(changed)
+
+
+def limit_slices(cluster, name, most):
+    """No quota controller runs in the lab, so this also writes what it would."""
+    counted, quota = "count/endpointslices.discovery.k8s.io", Kind("v1", "ResourceQuota", "resourcequotas")
+    cluster.apply(manifest(quota, "slices", name, spec={"hard": {counted: most}}))
+    used = len(cluster.list(ENDPOINT_SLICE, name))
+    cluster.patch_status(quota, "slices", name, {"hard": {counted: most}, "used": {counted: used}})
+
+
+@pytest.mark.parametrize(("reason", "event"), [("Invalid", "EndpointSliceRejected")])
+def test_a_change_of_address_type_that_a_policy_denies_keeps_the_mirror(cluster, name, reason, event):
+    with denying(cluster, ENDPOINT_SLICE, name, local_slice(name, "sample"), reason):
+        to_ipv6(cluster, name)
+        assert DENIAL in warning(cluster, name, event)["message"]
+        assert mirrored(cluster, name)["a"] == ["10.1.0.1"]
+
+
+def test_a_quota_that_the_old_mirror_fills_does_not_stop_its_replacement(cluster, name):
+    limit_slices(cluster, name, len(cluster.list(ENDPOINT_SLICE, name)))
+    to_ipv6(cluster, name)
+    eventually(lambda: "a" not in mirrored(cluster, name))
+    limit_slices(cluster, name, len(cluster.list(ENDPOINT_SLICE, name)) + 1)
+    eventually(lambda: mirrored(cluster, name).get("a") == ["fd00::1"])
 
 
 def test_a_local_slice_that_is_going_is_no_conflict(cluster, name):

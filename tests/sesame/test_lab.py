@@ -13,6 +13,7 @@ from perdure.testing import consistently, eventually
 from tests.faults.scenarios import walk
 from tests.sesame import scenario
 from tests.sesame.objects import available, manifests, owned_by, ports, sesame, stored
+from tests.support.policies import DENIAL, denying
 
 pytestmark = pytest.mark.usefixtures("operator")
 
@@ -165,6 +166,31 @@ def test_children_with_the_wrong_immutable_fields_are_replaced(cluster, name):
     assert children["RoleBinding/sesame"]["roleRef"]["name"] == "sesame-certgen"
 
 
+@pytest.mark.parametrize("reason", ["Invalid"])
+def test_a_child_whose_replacement_would_be_refused_stays(cluster, name, reason):
+    right, app = manifests(sesame(name)), {"app": "other"}
+    cluster.create(right[f"Namespace/{name}"])
+    other = {"spec": {"selector": {"matchLabels": app}, "template": {"metadata": {"labels": app}}}}
+    old = cluster.create(patched(right["Deployment/sesame"], other))
+    with denying(cluster, k8s.DEPLOYMENT, name, right["Deployment/sesame"], reason):
+        cluster.apply(sesame(name))
+        eventually(lambda: warned(cluster, name, DENIAL))
+        assert uid(cluster.get(old)) == uid(old)
+    eventually(lambda: uid(cluster.get(old)) not in (None, uid(old)))
+
+
+def test_a_move_that_is_refused_keeps_the_old_installation(cluster, name):
+    before, new = install(cluster, name), f"{name}-new"
+    right = manifests(sesame(name, new))
+    cluster.create(right[f"Namespace/{new}"])
+    with denying(cluster, k8s.DAEMON_SET, new, right["DaemonSet/envoy"], "Forbidden"):
+        edit(cluster, name, namespace={"name": new})
+        eventually(lambda: warned(cluster, name, DENIAL))
+        assert uids(stored(cluster, name)) == uids(before)
+    installed(cluster, name, new)
+    eventually(lambda: not stored(cluster, name))
+
+
 def test_a_held_node_port_is_retried_and_holds_up_neither_other_children_nor_a_failed_job(cluster, name):
     squatter = cluster.create(
         {
@@ -201,7 +227,7 @@ def test_a_moved_sesame_takes_its_node_port_along_and_the_next_in_line_moves_in(
     assert available(cluster, f"{name}-next")["reason"] == "NotAdmitted"
     edit(cluster, name, {"nodePorts": ports(http=http[1], https=0)}, namespace={"name": f"{name}-new"})
     installed(cluster, name, f"{name}-new")
-    assert http in node_ports(cluster, f"{name}-new")
+    eventually(lambda: http in node_ports(cluster, f"{name}-new"))
     installed(cluster, f"{name}-next", name)
 
 
