@@ -1,5 +1,6 @@
 """The operator on moto, with an hour between checks: whatever happens here was woken by a watch."""
 
+import os
 import re
 
 import pytest
@@ -36,7 +37,7 @@ def launch(lab, metrics_address, tmp_path_factory):
     without_gcp = tmp_path_factory.mktemp("without-gcp")
     (without_gcp / "sitecustomize.py").write_text("import sys\nsys.modules['google.auth'] = None\n")
     flags = ["--dns-check-interval", "1h", "--apischeme-namespaces", f"{HOME},default"]
-    env = OFFLINE | {"AWS_ENDPOINT_URL": lab.aws(), "PYTHONPATH": without_gcp}
+    env = OFFLINE | {"AWS_ENDPOINT_URL": lab.aws(), "PYTHONPATH": os.pathsep.join(map(str, (without_gcp, ROOT)))}
     return [*flags, "--metrics-bind-address", metrics_address], env
 
 
