@@ -115,7 +115,8 @@ def test_renewed_tls_files_are_taken_up_and_broken_ones_are_not(rig, tmp_path):
     files = {"ca": "ca.crt", "cert": "tls.crt", "key": "tls.key"}
     with TlsFront(rig.lab.temporal_address, tmp_path) as front:
         flags = [f"--temporal-tls-{flag}-path={tmp_path / name}" for flag, name in files.items()]
-        operator = rig.start("--temporal-address", front.address, "--temporal-tls-server-name=localhost", *flags)
+        flags += ["--temporal-address", front.address, "--temporal-tls-server-name=localhost"]
+        operator = rig.start(*flags, "--audit-interval=1s")
         write_client(renewed)
         shutil.copy(renewed / "tls.crt", tmp_path)
         eventually(lambda: KEPT in operator.log() and "do not belong together" in operator.log())
@@ -125,9 +126,9 @@ def test_renewed_tls_files_are_taken_up_and_broken_ones_are_not(rig, tmp_path):
         eventually(lambda: operator.probe("readyz")[0] == 503)
         for name in files.values():
             shutil.copy(renewed / name, tmp_path)
+        eventually(lambda: "now using the renewed credentials" in operator.log())
         rig.settle("steady", publish="2")
         rig.temporal("steady", lambda handle: handle.terminate())
-        rig.settle("later", publish="1")
         eventually(lambda: operator.probe("readyz")[0] == 200 and rig.run("steady"))  # the audit has found it missing
         assert operator.stop() == 0
 
