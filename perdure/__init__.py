@@ -4,7 +4,7 @@ These names, with `perdure.apis.builtin` for kinds and `perdure.testing` for tes
 """
 
 from perdure.base.errors import Failed, Refused, Waiting
-from perdure.base.redaction import conceal
+from perdure.base.redaction import conceal, disclose
 from perdure.base.report import Problem, Report
 from perdure.objects.columns import Column
 from perdure.objects.errors import ApiError
@@ -19,7 +19,7 @@ from perdure.sdk.children import children
 from perdure.sdk.conditions import report_conditions, with_condition
 from perdure.sdk.context import Context, parse
 from perdure.sdk.controller import Controller, Gauge, Permission
-from perdure.sdk.effects import Effect, effect
+from perdure.sdk.effects import Effect, effect, undo_only
 from perdure.sdk.settings import CommaList, Duration, Settings
 from perdure.sdk.steps import Stage, Step, Workflow, add_finalizer, step
 from perdure.sdk.watches import View, Watch
@@ -59,6 +59,7 @@ __all__ = [
     "children",
     "conceal",
     "dig",
+    "disclose",
     "effect",
     "finalizers_of",
     "labels_of",
@@ -68,5 +69,6 @@ __all__ = [
     "suspended",
     "terminating",
     "timestamp",
+    "undo_only",
     "with_condition",
 ]

@@ -19,6 +19,7 @@ from perdure.objects.errors import ApiError
 from perdure.objects.fields import dig
 from perdure.objects.kind import LOCAL, Json
 from perdure.runtime.temporal.client import Away, NoNamespace, configuration, connect
+from perdure.runtime.temporal.releases import pollers
 from perdure.sdk.controller import Controller
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -72,7 +73,7 @@ class Doctor:
         active = []
         for controller in fleet.controllers if client and self._cluster_id else ():
             workflows = await fleet.workflows(controller)
-            if await workers.pollers(workflows.client, workflows.task_queue) or await workflows.count():
+            if await pollers(workflows.client, workflows.task_queue) or await workflows.count():
                 active.append(controller)
         return active or [controller for controller in fleet.controllers if await fleet.could_run(controller)]
 

@@ -23,6 +23,7 @@ from perdure.durable import names
 from perdure.durable.messages import Standing, State
 from perdure.objects.errors import ApiError
 from perdure.objects.kind import Json, Key, Kind
+from perdure.runtime.temporal.releases import pollers
 
 _QUERY = timedelta(seconds=5)
 _LIST_SECONDS = 10
@@ -92,7 +93,7 @@ async def _from_cluster(fleet: Fleet, facts: Facts) -> None:
         return
     with facts.without("the objects that it owns are not shown"):
         binding = fleet.bind(target.controller)
-        await list_once(binding.informers.values(), _LIST_SECONDS)
+        await list_once(binding.watches.values(), _LIST_SECONDS)
         errors = blind_spots(binding)
         facts.notes += [f"some objects that it owns may not be shown: {error}" for error in errors[:1]]
         if not errors:
@@ -127,7 +128,7 @@ async def _from_temporal(fleet: Fleet, facts: Facts) -> None:
     if not facts.workflow_id:
         return
     with facts.without("it is not known whether a worker is alive"):
-        if not await workers.pollers(client, workflows.task_queue):
+        if not await pollers(client, workflows.task_queue):
             facts.alive = False
             return
         if facts.standing:

@@ -13,6 +13,7 @@ from perdure.admin.files import Manifest
 from perdure.admin.fleet import Fleet, blind_spots, list_once
 from perdure.apis.builtin import CRD, NAMESPACE
 from perdure.base.errors import Unconfigured, UsageError
+from perdure.base.redaction import Mask, masking, redact
 from perdure.engine.binding import Binding
 from perdure.engine.overlay import Overlay
 from perdure.engine.preview import Findings, Preview
@@ -21,7 +22,7 @@ from perdure.objects.errors import ApiError
 from perdure.objects.fields import dig
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import patched
-from perdure.objects.secrets import concealed
+from perdure.objects.secrets import collect
 from perdure.runtime.wakes.queue import Queue
 from perdure.runtime.wakes.router import Router
 from perdure.sdk.controller import Controller, configured
@@ -39,12 +40,13 @@ async def forecast(fleet: Fleet, manifests: Sequence[Manifest], namespace: str) 
     found = Forecast()
     bindings = await _concerned(fleet, manifests, found.notes)
     await fleet.clusters.load_credentials()
-    await list_once(informer for binding in bindings for informer in binding.informers.values())
+    await list_once(informer for binding in bindings for informer in binding.watches.values())
     if errors := [error for binding in bindings for error in blind_spots(binding)]:
         raise errors[0]
 
     overlay, coming = found.findings.overlay, {_defined(each.obj) for each in manifests}
     for source, obj in sorted(manifests, key=lambda each: each.obj["kind"] != NAMESPACE.name):
+        mask = Mask()
         try:
             client, kind = await _locate(fleet, bindings, obj)
             if kind is None and _what(obj) in coming:
@@ -53,10 +55,11 @@ async def forecast(fleet: Fleet, manifests: Sequence[Manifest], namespace: str) 
             if kind is None:
                 raise UsageError(f"the cluster does not serve {obj['kind']} in {obj['apiVersion']}")
             obj = await _placed(fleet, kind, obj, namespace)
-            concealed(kind, obj)  # the server's complaint may quote it
-            overlay.put(client, kind, Key.of(obj), concealed(kind, await applied(overlay, client, kind, obj)))
+            collect(mask.values, kind, obj)  # the server's complaint may quote it
+            overlay.put(client, kind, Key.of(obj), await applied(overlay, client, kind, obj))
         except (ApiError, UsageError) as error:
-            raise UsageError(f"{source}: {error}") from None
+            with masking(mask):
+                raise UsageError(redact(f"{source}: {error}")) from None
     await _play(bindings, found)
     return found
 
@@ -156,7 +159,9 @@ def _reads_on_checks(binding: Binding, overlay: Overlay) -> bool:
 def _announce(bindings: Sequence[Binding], overlay: Overlay) -> None:
     """Does for the overlay's news what the watches would."""
     watches = {
-        informer: binding.clients[kind.cluster] for binding in bindings for kind, informer in binding.informers.items()
+        informer: binding.clients[informer.selection.kind.cluster]
+        for binding in bindings
+        for informer in binding.watches.values()
     }
     fresh, overlay.fresh, events = dict.fromkeys(overlay.fresh), [], []
     for client, resource, key in fresh:

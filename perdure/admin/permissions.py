@@ -68,10 +68,13 @@ def rules(
 
 def _needs(controller: Controller) -> Iterator[Permission]:
     yield from controller.permissions
-    for kind, watch in controller.watched.items():
-        yield Permission(kind, _READ + _WRITE if watch.writes else _READ, namespace=watch.namespace)
+    for kind, watches in controller.selections.items():
+        for watch in watches:
+            yield Permission(kind, _READ + _WRITE if watch.writes else _READ, namespace=watch.namespace)
     namespace = controller.watched[controller.kind].namespace
-    if controller.finalizer:
+    steps = controller.workflow.steps.values()
+    annotates = controller.records or any(step.remote or step.watches for step in steps)  # records and claims
+    if controller.finalizer or (annotates and controller.kind.cluster == LOCAL):
         yield Permission(controller.kind, ["patch"], namespace=namespace)
     if controller.status:
         yield Permission(controller.kind, ["patch"], namespace=namespace, subresource="status")

@@ -17,7 +17,7 @@ from perdure.admin.targets import Target
 from perdure.base.errors import Unconfigured, UsageError
 from perdure.durable import names
 from perdure.durable.messages import Standing, State, Wake
-from perdure.engine.binding import selection_of, watch_name
+from perdure.engine.cache import selection_of, watch_name
 from perdure.objects.fields import version_of
 from perdure.runtime.temporal.workflows import Workflows
 
@@ -36,11 +36,10 @@ async def wake(fleet: Fleet, target: Target) -> Workflows:
         if obj is None and await workflows.standing(target.key) is None:
             raise await targets.not_found(fleet, target)
         # So that the pass sees an edit that was made just before. A watch never reaches what it does not select.
-        watch = target.controller.watched[target.kind]
+        watch = target.controller.selections[target.kind][0]
         namespace = watch.namespace if isinstance(watch.namespace, str) else ""
         if obj and selection_of(target.kind, watch, namespace).holds(obj):
             versions[watch_name(target.kind)] = version_of(obj)
-    workflows.searchable = True  # it does without them if they are not registered
     await workflows.signal(target.key, Wake(causes=["perdure reconcile"], versions=versions, urgent=True), str(target))
     return workflows
 

@@ -9,17 +9,18 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from perdure.admin import workers
 from perdure.admin.fleet import Fleet, blind_spots, list_once
 from perdure.base.errors import Unconfigured
 from perdure.durable import names
 from perdure.durable.messages import Standing
-from perdure.engine.binding import Binding, selection_of
+from perdure.engine.binding import Binding
+from perdure.engine.cache import selection_of
 from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError
 from perdure.objects.kind import Json, Key
 from perdure.objects.names import SUSPEND
 from perdure.runtime.temporal.listing import ANY_QUEUE, list_open
+from perdure.runtime.temporal.releases import pollers
 from perdure.sdk.controller import Controller
 
 NO_WORKFLOW = "NoWorkflow"
@@ -69,7 +70,7 @@ class _Listing(NamedTuple):
 
     @property
     def informers(self) -> Iterable[Informer]:
-        return self.binding.informers.values() if self.binding else [self.informer]
+        return self.binding.watches.values() if self.binding else [self.informer]
 
     def error(self) -> ApiError | None:
         return next(iter(blind_spots(self.binding)), None) if self.binding else self.informer.error
@@ -106,7 +107,7 @@ class Census:
                 rows.append(Row.of(name, kinds.get(name, workflow_type), standing))
 
         queues |= {name: names.task_queue(name, cluster_id) for name in known}
-        polled = {name for name, queue in queues.items() if await workers.pollers(client, queue)}
+        polled = {name for name, queue in queues.items() if await pollers(client, queue)}
         if self._listings is None:
             self._listings = await self._list(polled | known.keys())
         in_use = {*known, *(each.controller.name for each in self._listings), *(kinds if fleet.chosen else ())}
@@ -147,7 +148,7 @@ class Census:
             return _Listing(controller, binding.informers[kind], binding)
         # The other watches, and the flags for them, can be done without.
         selection = selection_of(
-            kind, replace(controller.watched[kind], trim=_identity), fleet.namespace(controller, kind)
+            kind, replace(controller.selections[kind][0], trim=_identity), fleet.namespace(controller, kind)
         )
         return _Listing(controller, fleet.clusters.informer(fleet.client(controller, kind), selection))
 

@@ -34,7 +34,7 @@ async def _carriers(fleet: Fleet, target: Target) -> list[tuple[Kind, Json]]:
     if target.key.kind or suspends is None:
         return [(target.kind, obj)]
     binding = fleet.bind(target.controller)
-    await list_once(binding.informers.values())
+    await list_once(binding.watches.values())
     if errors := blind_spots(binding):
         raise errors[0]
     if not (found := list(suspends(binding, obj))):

@@ -11,33 +11,18 @@ import time
 import uuid
 from datetime import timedelta
 
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
 from temporalio.common import Priority
 from temporalio.service import RPCError
 
 from perdure.durable.messages import Standing, State
 from perdure.objects.kind import Key
+from perdure.runtime.temporal.releases import pollers
 
 TIMEOUT = timedelta(seconds=10)
 
-_LONG_POLL = 75  # an idle worker asks again every minute
 _PATIENCE = 3
 _NOBODY = Key("", "(liveness probe)")  # no object can have this name
-
-
-async def pollers(client: Client, task_queue: str) -> dict[str, float]:
-    """The workers that may still be polling, most recent first, each with when it last asked."""
-    request = DescribeTaskQueueRequest(
-        namespace=client.namespace,
-        task_queue=TaskQueue(name=task_queue),
-        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-    )
-    found = (await client.workflow_service.describe_task_queue(request, retry=True, timeout=TIMEOUT)).pollers
-    seen = sorted(((each.last_access_time.ToMilliseconds() / 1000, each.identity) for each in found), reverse=True)
-    return {identity: at for at, identity in seen if at > time.time() - _LONG_POLL}
 
 
 async def living(client: Client, task_queue: str) -> list[str]:

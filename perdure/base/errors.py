@@ -12,8 +12,8 @@ class StepError(Exception):
 
     def __init__(self, message: str, *, reason: str = "") -> None:
         super().__init__(message)
-        self.message = message
-        self.reason = reason
+        self.message = str(message)
+        self.reason = str(reason or "")
 
 
 class Waiting(StepError):

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Awaitable
 from typing import NoReturn
 
-from perdure.cli.options import Given, command
+from perdure.cli.options import Chosen, Given, command
 from perdure.runtime.settings import ClusterSettings, RunSettings
 from perdure.runtime.temporal.settings import TemporalSettings
 from perdure.telemetry import logs
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 @command(RunSettings, ClusterSettings, TemporalSettings, controllers="settings")
 def run(given: Given) -> None:
     """Run controllers: their watchers, and their Temporal workers."""
+    from perdure.engine.threads import EXECUTOR
     from perdure.runtime.dry_run import dry_run
     from perdure.runtime.operator import Operator
     from perdure.runtime.startup import Startup
@@ -32,7 +33,8 @@ def run(given: Given) -> None:
     settings = given.settings(RunSettings)
     logs.start(settings.log_format, settings.log_level)
     startup = Startup(given.configured(), given.settings(ClusterSettings), settings)
-    operator = None if settings.dry_run else Operator(startup, given.settings(TemporalSettings))
+    chosen = given.settings(Chosen).controllers
+    operator = None if settings.dry_run else Operator(startup, given.settings(TemporalSettings), chosen)
 
     async def work() -> None:
         async with exporting(startup.gauges, prometheus=bool(settings.metrics_bind_address)) as runtime, startup:
@@ -40,6 +42,7 @@ def run(given: Given) -> None:
             await (operator.run(runtime) if operator else dry_run(startup))
 
     with asyncio.Runner(loop_factory=_loop) as runner:
+        runner.get_loop().set_default_executor(EXECUTOR)
         runner.run(_until_signalled(work()))
         log.info("stopped")
         _exit(0)

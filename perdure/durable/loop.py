@@ -9,7 +9,7 @@ from temporalio.common import RawValue
 
 from perdure.durable import display, names, search
 from perdure.durable.calls import until
-from perdure.durable.messages import Standing, State, Wake, newest
+from perdure.durable.messages import Records, Standing, State, Wake, newest
 from perdure.durable.passes import Pass
 
 # A worker that has not cached a run replays it, so runs are kept short.
@@ -31,6 +31,12 @@ class ObjectWorkflow:
         """Looks at the object again. It needs no input."""
         wake, pending = wake or _PLAIN, self._state.pending
         self._state.pending = pending.merged(wake) if pending else wake
+
+    @workflow.signal(name=names.KEEP)
+    def keep(self, records: Records) -> None:
+        """For steps alone, which send it before an outside call, since their result may never arrive."""
+        if records.uid == self._state.uid:
+            self._state.records = records.or_newer(self._state.records)
 
     @workflow.signal(name=search.SIGNAL)
     def index(self) -> None:

@@ -76,6 +76,17 @@ class Subject(BaseModel):
     deleting: bool = False
 
 
+class Records(BaseModel):
+    """A copy of the annotations in which an object's steps note what they have made."""
+
+    uid: str
+    revision: int = 0
+    texts: dict[str, str] = Field(default_factory=dict)
+
+    def or_newer(self, other: Records | None) -> Records:
+        return other if other and other.uid == self.uid and other.revision > self.revision else self
+
+
 class Task(BaseModel):
     """The input of every activity."""
 
@@ -90,6 +101,7 @@ class Task(BaseModel):
     failure: str | None = None
     """In a retry, how the first attempt failed."""
     progress: Any = None
+    records: Records | None = None
 
 
 class Result(BaseModel):
@@ -105,6 +117,8 @@ class Result(BaseModel):
     unreachable: list[str] = Field(default_factory=list)
     """Watches whose server is older than the version asked for, as after a restore."""
     progress: Any = None
+    records: Records | None = None
+    """Given if the step has changed anything, or has found them newer than its task's."""
 
 
 class PlannedStage(BaseModel):
@@ -170,10 +184,11 @@ class State(BaseModel):
     kind: str
     standing: Standing
     searchable: bool = False
-    """The search attributes were registered when it started. Setting one that is not would hang the run."""
+    """The search attributes are known to be registered. Setting one that is not would hang the run."""
     pending: Wake | None = None
     versions: Versions = Field(default_factory=dict)
     uid: str = ""
+    records: Records | None = None
     resume_at: float | None = None
     check_at: float | None = None
     progress: dict[str, Any] = Field(default_factory=dict)

@@ -11,6 +11,7 @@ from perdure.objects.kind import Key
 
 QUEUE_PREFIX = "perdure/"
 SIGNAL = "wake"
+KEEP = "keep"
 QUERY = "describe"
 MEMO = "perdure"
 OBSERVER = "perdure.pass-ended"

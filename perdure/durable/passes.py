@@ -143,6 +143,7 @@ class Pass:
             number=state.number,
             problems=self._reported if step == REPORT else [],
             progress=state.progress.get(step),
+            records=state.records,
             **more,
         )
 
@@ -160,6 +161,10 @@ class Pass:
         state = self._state
         kept = {watch: version for watch, version in state.versions.items() if watch not in result.unreachable}
         state.versions = newest(kept, result.versions)
+        if result.records:
+            state.records = result.records.or_newer(state.records)
+        elif result.changes:
+            state.records = None  # a replica that keeps no revisions may have changed them, in a rolling update
         self.record.changes = (self.record.changes + result.changes)[:MOST_CHANGES]
 
     def _woken(self) -> bool:

@@ -7,13 +7,18 @@ import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from perdure.base.errors import Interruption
 from perdure.base.redaction import redact
 from perdure.base.text import clip
 from perdure.durable.messages import Task, Versions, newest
+from perdure.engine import records
 from perdure.engine.attempts import Attempt, Lapsed
-from perdure.engine.binding import Binding, watch_name
+from perdure.engine.binding import Binding
+from perdure.engine.calls import Claim, claims_alone_differ, unclaimed
 from perdure.engine.reads import Reads
 from perdure.engine.repeats import accusation
 from perdure.engine.step import Overtaken
@@ -22,8 +27,7 @@ from perdure.objects.errors import ApiError, NotFound
 from perdure.objects.fields import held, version_of
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import patched, plain
-from perdure.objects.secrets import concealed
-from perdure.sdk.access import Notice, Write
+from perdure.sdk.access import Amend, Notice, Write
 from perdure.sdk.conditions import report_conditions, report_progress
 from perdure.sdk.context import Context
 from perdure.telemetry import metrics, traces
@@ -32,7 +36,8 @@ log = logging.getLogger(__name__)
 
 _CONFIRMED_SECONDS = 1
 _SECOND_LOOK_SECONDS = 2
-_DECISIVE = ("uid", "generation", "deletionTimestamp", "labels", "annotations", "finalizers")
+_OUTWAIT_SECONDS = 5
+_DECISIVE = ("uid", "generation", "deletionTimestamp", "labels", "finalizers")
 
 
 class Action(Reads):
@@ -42,11 +47,24 @@ class Action(Reads):
         self.written: Versions = {}
         self.progress = attempt.progress
         self._number, self._attempt = task.number, attempt
-        self._deleted: list[tuple[Informer, Json]] = []
-        self._announced = False
+        self._deleted: list[tuple[str, Json]] = []
+        self._announced = self._acted = self._amending = False
+        self.records = self._kept = task.records
+        self._newest_until = 0.0
+
+    def begin(self, step: str, kind: Kind, subject: Json) -> None:
+        super().begin(step, kind, subject)
+        self._run, self._acted, self._changes_before = object(), False, len(self.changes)
+
+    def end(self) -> None:
+        super().end()
+        if self._acted:
+            self.binding.blockers.pardon(self.slot)  # however it did so, it has got its call made and noted
+        if len(self.changes) > self._changes_before:
+            self.binding.restless.wrote(self.slot)
 
     def active(self) -> bool:
-        return self._attempt.active()
+        return self._amending or self._attempt.active()
 
     def heartbeat(self, progress: Any) -> None:
         self._attempt.heartbeat(progress)
@@ -77,18 +95,19 @@ class Action(Reads):
             await self._confirm(afresh=True)
         heated = binding.fights.heated(subject, write)
         rivalry = accusation(write, await self._fetch(write.kind, write.key)) if heated else ""
-        stored = await self._send(write)
+        stored = await self._send(write, own)
         if write.verb == "create" and not self.active():
             await self._take_back(write.kind, stored)
         binding.fights.count(subject, write, rivalry)
         self._stored(write, stored)
         if own:
             self.subject = stored
+            if not self.key.kind:
+                self.records = records.true_records(binding.controller, stored, self.records)
             binding.confirmed[subject["metadata"]["uid"], self._number] = time.monotonic()
         if rivalry:
             log.warning("%s", rivalry)
-            ctx: Context = Context(binding.controller, binding.settings, self.key, self.kind, self.subject, self)
-            await ctx.event("Contested", rivalry, warning=True)
+            await self.context().event("Contested", rivalry, warning=True)
         return stored
 
     async def record(self, subject: Json, notice: Notice) -> None:
@@ -97,36 +116,68 @@ class Action(Reads):
         if told or (self.active() and await recorder.record(self.kind, subject, notice)):
             self.said.add(said)
 
-    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str) -> None:
-        if self._attempt.long and not self._announced:
+    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str, amend: Amend | None) -> None:
+        binding, attempt = self.binding, self._attempt
+        if attempt.long and not self._announced:
             await self._announce()
-        # Outside systems have no preconditions, so an earlier confirmation is not good enough.
-        await self._confirm(afresh=True)
-        self._require_active()
-        with traces.call(description):
-            await self.binding.threads.run(call, outwait=True)
+        running = None
+        try:
+            async with binding.threads.turn(call, self.lane) as turn:
+                await attempt.confirm(None if self.records is self._kept else self.records)
+                self._kept = self.records
+                # Outside systems have no preconditions, so an earlier confirmation is not good enough.
+                await self._confirm(afresh=True, calling=True)
+                self._require_active()
+                binding.calls.require_none_here(self.key, self.step, self._run)
+                claim = Claim(binding.clients[self.kind.cluster], self.kind, self.subject)
+                afterwards = partial(self._amend, amend, time.monotonic())
+                running = binding.calls.hold(self.key, self.step, self._run, claim, turn.over, afterwards)
+                with traces.call(description):
+                    await turn.run()
+        finally:
+            # As a rule a cancelled thread ends at once, and the next pass need not find it in its way.
+            if running and (await asyncio.wait([running], timeout=_OUTWAIT_SECONDS))[0] and running.result():
+                self._mark(self.kind, running.result() or {})
+        self._acted = True
         self._changed(description, "act")
+
+    async def follow_calls(self, ctx: Context[Any, Any]) -> None:
+        await self.binding.calls.require_none(self.key, self.step, self._run, ctx)
+
+    async def superseded(self) -> bool:
+        if not self.deferred and time.monotonic() > self._newest_until:
+            self.deferred, self._newest_until = await self.binding.superseded(), time.monotonic() + _CONFIRMED_SECONDS
+        return self.deferred
 
     async def settle(self) -> None:
         """Waits until the cache shows this step's deletions, whose replies carry no version to wait for later."""
         while self._deleted:
-            informer, obj = self._deleted.pop()
+            name, obj = self._deleted.pop()
             with contextlib.suppress(ApiError):
-                await informer.see_gone(obj)
-                self._mark(informer.selection.kind, informer.mark)
+                await (informer := self.binding.watches[name]).see_gone(obj)
+                self.written = newest(self.written, {name: informer.mark})
 
-    async def _send(self, write: Write) -> Json:
+    async def _send(self, write: Write, own: bool) -> Json:
         client = self.binding.clients[write.kind.cluster]
-        concealed(write.kind, write.wanted)
-        self._require_active()
+        self.concealed(write.kind, write.wanted)
+        if not (own and self._acted):  # what a call has done is noted even late, or it would be done again
+            self._require_active()
         try:
             if write.current is None:
                 return await client.create(write.kind, plain(write.wanted))
             patch, meta = write.patch, write.current["metadata"]
+            if own and not self.key.kind:
+                patch = records.stamped(self.binding.controller, write.current, self.records, patch)
             pinned = {**patch.get("metadata", {}), "uid": meta["uid"], "resourceVersion": meta["resourceVersion"]}
             return await client.patch(write.kind, write.key, {**patch, "metadata": pinned}, write.subresource)
         except ApiError as error:
-            await self._look_again(write, error)
+            try:
+                await self._look_again(write, error)
+            except Overtaken:
+                live = self.seen[write.kind][write.key].obj
+                if not (own and live and write.current and claims_alone_differ(live, write.current)):
+                    raise
+                return await self._send(replace(write, current=live), own)
             raise
 
     async def _delete(self, write: Write) -> Json:
@@ -145,10 +196,10 @@ class Action(Reads):
 
     async def _look_again(self, write: Write, error: ApiError) -> None:
         """After a failed write, raises `Overtaken` if the object is not what the step took it for."""
-        informer = self.binding.informers.get(write.kind)
+        watches = self.binding.controller.selections.get(write.kind, ())
         conflict = error.status == 409 or (write.current is not None and error.status in (404, 422))
         # A namesake that the selector hides can also show as a used port or quota.
-        hidden = write.current is None and informer and informer.selection.labels and error.status in (403, 422)
+        hidden = write.current is None and any(watch.labels for watch in watches) and error.status in (403, 422)
         lost = error.unanswered and not error.throttled
         if not (conflict or hidden or lost):
             return
@@ -158,14 +209,14 @@ class Action(Reads):
             )
         except (ApiError, TimeoutError):
             return
-        if live and informer and informer.selection.holds(live):
+        if live:
             # Later passes must see it too: it may be this very write, with its reply lost.
-            self._mark(write.kind, version_of(live))
+            self._mark(write.kind, live)
         moved = (live and version_of(live)) != (write.current and version_of(write.current))
         if not lost and (moved or error.status == 409):
             raise Overtaken(str(error))
 
-    async def _confirm(self, *, required: bool = True, afresh: bool = False) -> None:
+    async def _confirm(self, *, required: bool = True, afresh: bool = False, calling: bool = False) -> None:
         """Makes sure that the workflow's object is on the server as it is in the cache."""
         binding, slot = self.binding, (self.subject["metadata"]["uid"], self._number)
         if not afresh and time.monotonic() - binding.confirmed.get(slot, float("-inf")) < _CONFIRMED_SECONDS:
@@ -180,11 +231,12 @@ class Action(Reads):
             if required:
                 raise
             return  # the same, before its watch has noticed
-        if live is None or _decisive(informer, live) != _decisive(informer, before):
+        claimed = calling and live and binding.calls.claimed_elsewhere(live, self.step)
+        if live is None or claimed or _decisive(informer, live) != _decisive(informer, before):
             if live is None:
-                self._deleted.append((informer, before))
-            elif informer.selection.holds(live):
-                self._mark(self.kind, version_of(live))
+                self._deleted += [(name, before) for name in self._holding(self.kind, before)]
+            else:
+                self._mark(self.kind, live)
             raise Overtaken(f"{binding.title(self.key)} keeps changing")
         binding.confirmed[slot] = time.monotonic()
 
@@ -192,9 +244,7 @@ class Action(Reads):
         """The status is written when a pass ends, which is too late to say that a long step is at work."""
         binding, before = self.binding, self.subject
         if binding.controller.status is report_conditions and not self.key.kind:
-            await report_progress(
-                Context(binding.controller, binding.settings, self.key, self.kind, before, self), self.step
-            )
+            await report_progress(self.context(), self.step)
         self._announced = True
         if self.subject is not before:
             raise Overtaken("its status has changed")  # better now than at its first write, after the work
@@ -217,6 +267,16 @@ class Action(Reads):
             await self.binding.clients[kind.cluster].delete(kind, created)
             raise Lapsed
 
+    async def _amend(self, amend: Amend | None, began: float) -> None:
+        if amend and self._attempt.stood_still(began):
+            self._amending = True
+            try:
+                await amend(await self._fetch(self.kind, Key(*self.key[:2])))
+            except (Exception, Interruption) as error:
+                log.warning("a call may have landed too late, and that could not be put right: %r", error)
+            finally:
+                self._amending = False
+
     async def _fetch(self, kind: Kind, key: Key) -> Json | None:
         return await self.binding.clients[kind.cluster].get(kind, key)
 
@@ -229,18 +289,18 @@ class Action(Reads):
         self.see(write.kind, write.key, stored)
         if before is None or version_of(stored) != version_of(before):
             self._changed(str(write), write.verb)
-            informer = self.binding.informers.get(write.kind)
-            if informer and any(obj and informer.selection.holds(obj) for obj in (before, stored)):
-                self._mark(write.kind, version_of(stored))
+            self._mark(write.kind, stored, before)
         return None
 
     def _gone(self, kind: Kind, obj: Json, lingering: Json | None) -> None:
         self.see(kind, Key.of(obj), lingering, version_of(obj))
-        if (informer := self.binding.informers.get(kind)) and informer.selection.holds(obj):
-            self._deleted.append((informer, obj))
+        self._deleted += [(name, obj) for name in self._holding(kind, obj)]
 
-    def _mark(self, kind: Kind, version: int) -> None:
-        self.written = newest(self.written, {watch_name(kind): version})
+    def _mark(self, kind: Kind, obj: Json, before: Json | None = None) -> None:
+        self.written = newest(self.written, dict.fromkeys(self._holding(kind, obj, before), version_of(obj)))
+
+    def _holding(self, kind: Kind, *objects: Json | None) -> list[str]:
+        return list(self.binding.cache[kind].holding(*objects)) if kind in self.binding.cache else []
 
     def _changed(self, description: str, verb: str) -> None:
         # This cache may be ahead of the signal, and a replica that had only come that far would undo the change.
@@ -257,4 +317,4 @@ class Action(Reads):
 
 def _decisive(informer: Informer, obj: Json) -> list[object]:
     meta = informer.selection.trimmed(obj)["metadata"]
-    return [meta.get(name) or None for name in _DECISIVE]
+    return [unclaimed({"metadata": meta}), *(meta.get(name) or None for name in _DECISIVE)]

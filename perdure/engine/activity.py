@@ -11,6 +11,7 @@ from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from perdure.base.redaction import masking
 from perdure.base.report import sooner
 from perdure.durable.calls import STEP_SECONDS
 from perdure.durable.messages import MOST_CHANGES, Plan, Result, Subject, Task, newest
@@ -18,7 +19,7 @@ from perdure.durable.names import CHECK, PLAN, REPORT
 from perdure.engine.action import Action
 from perdure.engine.attempts import Attempt, Lapsed, Pulse
 from perdure.engine.binding import Binding
-from perdure.engine.plan import Outlook, make_plan
+from perdure.engine.plan import Outlook, make_plan, step_named
 from perdure.engine.rehearsal import Check, Rehearsal
 from perdure.engine.step import Ending, expected, judge, reporter, run_step, time_limit
 from perdure.objects.kind import Key
@@ -52,13 +53,15 @@ class Activity:
             action = Action(self._binding, task, attempt)
             self._touch(task)
             try:
-                await self._attempt(name, task, action, result)
+                with masking(action.mask):
+                    await self._attempt(name, task, action, result)
             except (Lapsed, asyncio.CancelledError):
                 result.stale = True
             self._touch(task)
             result.changes, result.versions = action.changes[:MOST_CHANGES], action.written
             result.unreachable = sorted(action.unreachable)
-            result.progress = attempt.progress if long else None
+            result.progress = attempt.saved if long else None
+            result.records = action.records if action.changes or action.records != task.records else None
         if not result.changes:
             _fail_retry(task, result)
         return result
@@ -77,9 +80,10 @@ class Activity:
         plan.max_retry_delay = binding.max_retry_delay
         plan.trace = "" if task.trace else traces.traceparent()
         rehearsal = (Check if check else Rehearsal)(binding, task.key, task.versions)
-        rehearsal.unreachable = action.unreachable
+        rehearsal.unreachable, rehearsal.mask, rehearsal.records = action.unreachable, action.mask, task.records
         async with time_limit(STEP_SECONDS):
             outlook = await make_plan(rehearsal)
+        action.records = rehearsal.records
         if task.failure is not None:
             return  # the workflow plans again, now that planning works
         subject = plan.subject = outlook.subject
@@ -103,7 +107,7 @@ class Activity:
 
     async def _step(self, name: str, task: Task, subject: Subject | None, action: Action, result: Result) -> None:
         controller, began = self._binding.controller, time.perf_counter()
-        run, step = self._function(name, task, subject), controller.workflow.steps.get(name)
+        run, step = self._function(name, task, subject, action), controller.workflow.steps.get(name)
         with logs.about(step=name):
             seconds = None if step and step.long else STEP_SECONDS
             ending = await run_step(action, name, run, seconds, subject) if run and subject else None
@@ -115,19 +119,17 @@ class Activity:
             self._note(ending, result)
         metrics.STEP_DURATION.record(time.perf_counter() - began, {"controller": controller.name, "step": name})
 
-    def _function(self, name: str, task: Task, subject: Subject | None) -> StepFunction | None:
-        """None for a step that another release planned, and that this one does not have."""
-        controller = self._binding.controller
+    def _function(self, name: str, task: Task, subject: Subject | None, action: Action) -> StepFunction | None:
         if name == REPORT and subject:
-            return reporter(controller, subject, task.problems)
-        step = controller.workflow.steps.get(name)
+            return reporter(self._binding.controller, subject, task.problems)
+        step = step_named(action, name)
         return step.run if step else None
 
     def _note(self, ending: Ending, result: Result) -> None:
+        result.after = sooner(result.after, ending.after)
         if (problem := ending.problem) is None:
             return
         result.problems.append(problem)
-        result.after = sooner(result.after, ending.after)
         if problem.outcome == "waiting":
             log.info("waiting: %s", problem.message)
             return

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 import asyncio
+import logging
+import re
 import time
+from datetime import timedelta
 from typing import Any
 
 import orjson
 from temporalio import activity
+from temporalio.client import AsyncActivityCancelledError
+from temporalio.service import RPCError
 
-from perdure.base.errors import Interruption, Refused
-from perdure.base.redaction import redact
+from perdure.base.errors import Failed, Interruption, Refused
+from perdure.base.redaction import RUN, secrets_in
+from perdure.durable.messages import Records
+from perdure.durable.names import KEEP
+from perdure.engine.blocking import watchdog
+
+log = logging.getLogger(__name__)
 
 _BEAT = 1.0
 _TICK = 0.5
@@ -18,6 +28,10 @@ _DRAIN = 0.5
 _STANDSTILL = 3  # below the timeouts of a workflow task and of a heartbeat, which may be partly used up
 _AFTERMATH = 30  # by then, the tasks that were held during a standstill have ended
 _LARGEST_PROGRESS = 32_000
+_FRESH = 2  # for so long after Temporal has vouched for an attempt, it cannot time out before its call is claimed
+_RPC = timedelta(seconds=3)
+_WORD = re.compile(r"\W*[A-Za-z][a-z_-]*\W*")
+_KEY = re.compile(r"(?=[A-Za-z]*[0-9])[A-Za-z0-9]{16}")
 
 
 class Lapsed(Interruption):
@@ -32,9 +46,10 @@ class Pulse:
         self._thawed = float("-inf")
 
     async def run(self) -> None:
-        while True:
-            self._tick()
-            await asyncio.sleep(_TICK)
+        with watchdog(lambda: time.monotonic() - self._ticked > _STANDSTILL):
+            while True:
+                self._tick()
+                await asyncio.sleep(_TICK)
 
     def steady_since(self, moment: float) -> bool:
         self._tick()
@@ -58,9 +73,12 @@ class Attempt:
     def __init__(self, pulse: Pulse, progress: Any, *, long: bool) -> None:
         info = activity.info()
         self.progress = info.heartbeat_details[0] if info.heartbeat_details else progress
+        self.saved = self.progress
+        """The last progress that is fit to be kept in Temporal."""
         self.cancelled = False
         self._local, self.long = info.is_local, long
         self._pulse, self._began = pulse, time.monotonic()
+        self._vouched, self._withheld = self._began, False
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
 
@@ -83,16 +101,46 @@ class Attempt:
         """Whether its task may be from before a standstill, and so know nothing of the passes since."""
         return not self._pulse.steady_since(self._began - _AFTERMATH)
 
+    def stood_still(self, since: float) -> bool:
+        return not self._pulse.steady_since(since)
+
+    async def confirm(self, records: Records | None) -> None:
+        """Before a call: gives the workflow these records, and makes sure that no other attempt has taken over."""
+        if self._local:
+            return
+        info, asked = activity.info(), time.monotonic()
+        try:
+            if records:
+                handle = activity.client().get_workflow_handle(info.workflow_id or "")
+                await handle.signal(KEEP, records, rpc_timeout=_RPC)
+            if time.monotonic() > self._vouched + _FRESH or self.doubtful():
+                this = activity.client().get_async_activity_handle(task_token=info.task_token)
+                await this.heartbeat(*self._details(), rpc_timeout=_RPC)
+                self._vouched = asked
+        except AsyncActivityCancelledError:
+            raise Lapsed from None
+        except RPCError as error:
+            raise Failed(f"Temporal has not confirmed this attempt, so it makes no call: {error.message}") from None
+
     def heartbeat(self, progress: Any) -> None:
         text = orjson.dumps(progress).decode()
-        if len(text) > _LARGEST_PROGRESS or redact(text) != text:
+        parts = [] if len(text) > _LARGEST_PROGRESS else [text[start:end] for start, end in secrets_in(text)]
+        if len(text) > _LARGEST_PROGRESS or any(map(_KEY.search, parts)):
             raise Refused("progress is kept in Temporal, so it must be under 32 kB and hold no Secret's value")
         self.progress = orjson.loads(text)
+        if all(len(part) < RUN and _WORD.fullmatch(part) for part in parts):
+            self.saved = self.progress
+        elif not self._withheld:  # it may be a coincidence, such as a table that is named like a user
+            self._withheld = True
+            log.warning("progress that has a part of a Secret's value in it is not saved")
         if not self.active():
             raise Lapsed
         if not self._local:
-            self._loop.call_soon_threadsafe(activity.heartbeat, self.progress)
+            self._loop.call_soon_threadsafe(activity.heartbeat, *self._details())
+
+    def _details(self) -> list[Any]:
+        return [] if self.saved is None else [self.saved]
 
     def _beat(self) -> None:
-        activity.heartbeat(*([] if self.progress is None else [self.progress]))
+        activity.heartbeat(*self._details())
         self._timer = self._loop.call_later(_BEAT, self._beat)

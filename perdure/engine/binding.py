@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from functools import cache
+from collections.abc import Awaitable, Callable, Hashable
+from itertools import product
 
 from perdure.base.recent import Recent
+from perdure.base.redaction import Values
 from perdure.durable.display import title
 from perdure.durable.messages import Mode, Subject, Versions
+from perdure.engine.blocking import Blockers
+from perdure.engine.cache import Cached, selection_of
+from perdure.engine.calls import Calls
 from perdure.engine.events import Recorder
 from perdure.engine.repeats import Fights, Futile
+from perdure.engine.restless import Restless
 from perdure.engine.threads import Threads
 from perdure.kube.clusters import Clusters
-from perdure.kube.informer import Informer, Selection
+from perdure.kube.informer import Informer
 from perdure.kube.lists import SharedLists
 from perdure.objects.fields import finalizers_of, suspended
 from perdure.objects.index import Index
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.sdk.controller import Controller, configured
 from perdure.sdk.settings import Settings
-from perdure.sdk.watches import Watch
 
 
-@cache
-def watch_name(kind: Kind) -> str:
-    return kind.resource if kind.cluster == LOCAL else f"{kind.cluster}/{kind.resource}"
-
-
-def selection_of(kind: Kind, watch: Watch, namespace: str) -> Selection:
-    return Selection(kind, namespace, tuple(watch.labels.items()), watch.trim, watch.name)
+async def _never() -> bool:
+    return False
 
 
 class Binding:
@@ -37,12 +36,17 @@ class Binding:
         self.settings = settings
         others = {name: str(path(settings) or "") for name, path in controller.clusters.items()}
         self.clients = {LOCAL: clusters.local} | {name: clusters.other(name, path) for name, path in others.items()}
+        self.cache: dict[Kind, Cached] = {}
         self.informers: dict[Kind, Informer] = {}
-        for kind, watch in controller.watched.items():
-            selection = selection_of(kind, watch, configured(watch.namespace, settings))
-            self.informers[kind] = informer = clusters.informer(self.clients[kind.cluster], selection)
-            for index in watch.indexes:
+        """Each kind's first watch. Only what it selects can have a workflow."""
+        for kind, watches in controller.selections.items():
+            selections = (selection_of(kind, each, configured(each.namespace, settings)) for each in watches)
+            informers = [clusters.informer(self.clients[kind.cluster], each) for each in selections]
+            for informer, index in product(informers, controller.watched[kind].indexes):
                 informer.store.add_index(index)
+            self.cache[kind], self.informers[kind] = Cached(kind, informers), informers[0]
+        self.watches = {name: each for cached in self.cache.values() for name, each in cached.informers.items()}
+        """Every watch, by name."""
         self.max_retry_delay: float = configured(controller.max_retry_delay, settings)
         self.check_every: float | None = configured(controller.check_every, settings)
         self.recorder = Recorder(controller.name, self.clients)
@@ -50,25 +54,41 @@ class Binding:
         self.threads = Threads()
         self.futile = Futile()
         self.fights = Fights()
+        self.restless = Restless()
+        self.blockers = Blockers()
+        self.calls = Calls(controller, self)
+        self.superseded: Callable[[], Awaitable[bool]] = _never
+        """Whether a newer release runs beside this one."""
         self.confirmed: Recent[tuple[str, int], float] = Recent(1000)
         """When each pass, by uid and number, last saw its object on the server."""
+        self.secrets: Recent[Key, Values] = Recent(20_000)
+        """What each object's steps have read. A later step may use a client that an earlier one has made."""
 
     def get(self, kind: Kind, name: str, namespace: str = "") -> Json | None:
-        return self._informer(kind).store.objects.get(Key(namespace if kind.namespaced else "", name))
+        return self.cached(kind).get(Key(namespace if kind.namespaced else "", name))
 
     def find(self, index: Index, value: Hashable) -> list[Json]:
-        return self._informer(index.kind).store.find(index, value)
+        return self.cached(index.kind).find(index, value)
 
     def all(self, kind: Kind) -> list[Json]:
-        return self._informer(kind).store.objects.snapshot()
+        return self.cached(kind).all()
 
     def blank(self, kind: Kind) -> bool:
-        return self._informer(kind).blank
+        return all(informer.blank for informer in self.cached(kind).informers.values())
 
-    def needed(self) -> dict[Kind, Informer]:
+    def cached(self, kind: Kind) -> Cached:
+        if kind not in self.cache:
+            raise LookupError(f"controller {self.controller.name} has no Watch of {kind.name}")
+        return self.cache[kind]
+
+    def needed(self) -> dict[str, Informer]:
         """The watches, without those of optional kinds that are not served."""
         watched = self.controller.watched
-        return {kind: each for kind, each in self.informers.items() if not (each.missing and watched[kind].optional)}
+        return {
+            name: each
+            for name, each in self.watches.items()
+            if not (each.missing and watched[each.selection.kind].optional)
+        }
 
     def kind_of(self, key: Key) -> Kind | None:
         """None for a sweep of a kind that this release no longer watches."""
@@ -81,13 +101,14 @@ class Binding:
 
     def marks(self) -> Versions:
         """How far each watch has come."""
-        return {watch_name(kind): informer.mark for kind, informer in self.informers.items() if informer.mark}
+        return {name: informer.mark for name, informer in self.watches.items() if informer.mark}
 
-    def needs_workflow(self, obj: Json) -> bool:
+    def needs_workflow(self, obj: Json, *, owed: bool = False) -> bool:
         controller = self.controller
         if (controller.ignores and controller.ignores(self, obj)) or controller.is_done_with(obj):
             return False
-        return controller.releases in finalizers_of(obj) or not controller.concerns or controller.concerns(self, obj)
+        held = owed or controller.releases in finalizers_of(obj)
+        return held or not controller.concerns or controller.concerns(self, obj)
 
     def may_need_workflow(self, obj: Json) -> bool:
         """True also if the controller cannot tell, so that the object's workflow reports why."""
@@ -96,26 +117,22 @@ class Binding:
         except Exception:
             return True
 
-    def subject(self, key: Key, obj: Json | None) -> Subject:
+    def subject(self, key: Key, obj: Json | None, *, owed: bool = False) -> Subject:
+        """An object that is `owed` a clean-up counts as one that has the finalizer."""
         if obj is None:
             return Subject(mode="gone")
         meta = obj["metadata"]
-        mode = self._mode(key, obj)
+        mode = self._mode(key, obj, owed)
         return Subject(
             mode=mode, uid=meta["uid"], generation=meta.get("generation", 0), deleting=self.controller.deleting(obj)
         )
 
-    def _mode(self, key: Key, obj: Json) -> Mode:
+    def _mode(self, key: Key, obj: Json, owed: bool) -> Mode:
         if key.kind:
             return "suspended" if suspended(obj) else "sweep"
-        if not self.needs_workflow(obj):
+        if not self.needs_workflow(obj, owed=owed):
             return "gone"
         suspends = self.controller.suspends
         if any(suspended(each) for _, each in suspends(self, obj)) if suspends else suspended(obj):
             return "suspended"
         return "delete" if self.controller.deleting(obj) else "ensure"
-
-    def _informer(self, kind: Kind) -> Informer:
-        if kind not in self.informers:
-            raise LookupError(f"controller {self.controller.name} has no Watch of {kind.name}")
-        return self.informers[kind]

@@ -9,7 +9,7 @@ from typing import Any
 
 from perdure.apis.builtin import SERVICE
 from perdure.base import yaml_text
-from perdure.base.redaction import redact
+from perdure.base.redaction import masking, redact
 from perdure.engine.preview import Author, Findings, ObjectChange, OutsideChange
 from perdure.objects.fields import BOOKKEEPING, dig
 from perdure.objects.kind import LOCAL, Json, Key, Kind
@@ -61,7 +61,10 @@ def _difference(change: ObjectChange, invented: Set[str]) -> Difference | None:
         before, after = masked(before, before), masked(after, before)
     if kind.resource == SERVICE.resource and before and after and not change.made:
         after = _without_new_ports(before, after, change.asked)
-    return Difference(change.by, verb, summary, kind, change.key, _safe(before, invented), _safe(after, invented))
+    with masking(change.mask):
+        return Difference(
+            change.by, verb, redact(summary), kind, change.key, _safe(before, invented), _safe(after, invented)
+        )
 
 
 def _bare(obj: Json | None) -> Json | None:

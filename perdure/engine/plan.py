@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from perdure.base.report import Problem, sooner
 from perdure.durable.messages import PlannedStage, Subject
 from perdure.durable.names import REPORT
 from perdure.durable.stages import in_turn
+from perdure.engine import records
+from perdure.engine.reads import Reads
 from perdure.engine.rehearsal import Check, Work
-from perdure.engine.step import call_step, look, reporter
+from perdure.engine.step import call_step, look, must_restore, reporter
 from perdure.objects.fields import finalizers_of
 from perdure.objects.kind import Json
-from perdure.sdk.controller import Controller
-from perdure.sdk.steps import Stage, Step, StepFunction, remove_finalizer
+from perdure.sdk import leftovers
+from perdure.sdk.context import Context
+from perdure.sdk.steps import LEFTOVERS, RESTORE, Stage, Step, StepFunction, remove_finalizer
 
 
 @dataclass
@@ -28,11 +32,32 @@ class Outlook:
     """The first thing to do, in a step or in the status."""
 
 
-def stages_for(controller: Controller, subject: Subject, obj: Json) -> Sequence[Stage]:
-    if subject.mode == "delete":
-        held = controller.releases in finalizers_of(obj)
-        return (*controller.workflow.delete, Stage(remove_finalizer)) if held else controller.workflow.delete
-    return {"ensure": controller.ensure, "sweep": controller.workflow.sweep}.get(subject.mode, ())
+def stages_for(access: Reads, subject: Subject, obj: Json) -> Sequence[Stage]:
+    controller = access.binding.controller
+    if subject.mode not in ("ensure", "delete"):
+        return controller.workflow.sweep if subject.mode == "sweep" else ()
+    stages = [Stage(_restoring(access))] if must_restore(access, obj) else []
+    stages += controller.ensure if subject.mode == "ensure" else controller.workflow.delete
+    # Once the records are back, they may show leftovers that the object does not show now.
+    if must_restore(access, obj) or leftovers.has_leftovers(controller, obj):
+        stages.append(leftovers.STAGE)
+    if subject.mode == "delete" and controller.releases in finalizers_of(obj):
+        stages.append(Stage(remove_finalizer))
+    return stages
+
+
+def step_named(access: Reads, name: str) -> Step | None:
+    """None for a step that another release planned, and that this one does not have."""
+    if name == RESTORE:
+        return _restoring(access)
+    return leftovers.STEP if name == LEFTOVERS else access.binding.controller.workflow.steps.get(name)
+
+
+def _restoring(access: Reads) -> Step:
+    async def restore(ctx: Context[Any, Any]) -> None:
+        await records.restore(ctx, access.records)
+
+    return Step(RESTORE, restore)
 
 
 async def make_plan(access: Check) -> Outlook:
@@ -42,7 +67,7 @@ async def make_plan(access: Check) -> Outlook:
     outlook = Outlook(subject)
     if obj is None or subject.mode in ("gone", "suspended"):
         return outlook
-    for stage in in_turn(stages_for(controller, subject, obj), outlook.problems):
+    for stage in in_turn(stages_for(access, subject, obj), outlook.problems):
         steps = list(stage.steps)
         if not outlook.stages:
             steps = [step for step in steps if await _has_work(access, obj, step.name, step.run, outlook)]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from perdure.base.errors import Waiting
-from perdure.base.redaction import redact
+from perdure.base.redaction import Mask, redact
 from perdure.base.report import Problem, sooner
 from perdure.durable.names import REPORT
 from perdure.durable.stages import in_turn
@@ -22,8 +22,7 @@ from perdure.objects.errors import ApiError
 from perdure.objects.fields import has_labels
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.patches import patched, plain
-from perdure.objects.secrets import concealed
-from perdure.sdk.access import Notice, Write
+from perdure.sdk.access import Amend, Notice, Write
 from perdure.sdk.steps import StepFunction
 
 _STEP_SECONDS = 30
@@ -41,6 +40,7 @@ class ObjectChange:
     """The net effect on one object. Of one that is made, `after` is what is sent, without the server's defaults."""
 
     by: Author
+    mask: Mask
     kind: Kind
     key: Key
     before: Json | None
@@ -76,6 +76,8 @@ class Findings:
 
 
 class Preview(Reads):
+    keeps_records = False
+
     def __init__(self, binding: Binding, key: Key, findings: Findings) -> None:
         super().__init__(binding, key, {})
         self.after: float | None = None
@@ -98,7 +100,7 @@ class Preview(Reads):
             self._remark("suspended", "nothing is done for it until it is resumed")
             return
         self._due(self.binding.check_every)
-        for stage in in_turn(stages_for(controller, subject, obj), problems):
+        for stage in in_turn(stages_for(self, subject, obj), problems):
             for step in stage.steps:
                 self._note(await self.attempt(step.name, step.run), problems)
         self._note(await self.attempt(REPORT, reporter(controller, subject, problems[:])), problems)
@@ -108,7 +110,7 @@ class Preview(Reads):
 
     async def get_live(self, kind: Kind, key: Key) -> Json | None:
         overlaid = self._overlaid(kind)
-        return concealed(kind, overlaid[key]) if key in overlaid else await super().get_live(kind, key)
+        return self.concealed(kind, overlaid[key]) if key in overlaid else await super().get_live(kind, key)
 
     async def select_live(self, kind: Kind, namespace: str, labels: Mapping[str, str | None]) -> list[Json]:
         overlaid = self._overlaid(kind)
@@ -131,7 +133,7 @@ class Preview(Reads):
         kind, key, client = write.kind, write.key, self.binding.clients[write.kind.cluster]
         if write.current and write in self.binding.futile:
             return write.current
-        concealed(kind, write.wanted)
+        self.concealed(kind, write.wanted)
         before = None if write.current is None else await self.get_live(kind, key)  # the cache's may be trimmed
         if write.current is None:
             stored: Json | None = await self._create(write)
@@ -142,10 +144,10 @@ class Preview(Reads):
         if stored:
             self.binding.futile.learn(write, stored)
         self._overlay.put(client, kind, key, stored)
-        self.seen.setdefault(kind, {})[key] = Seen(concealed(kind, stored), math.inf)
+        self.seen.setdefault(kind, {})[key] = Seen(self.concealed(kind, stored), math.inf)
 
         change = self._findings.changes.setdefault(
-            (client, kind.resource, key), ObjectChange(self._by, kind, key, before)
+            (client, kind.resource, key), ObjectChange(self._by, self.mask, kind, key, before)
         )
         assert isinstance(change, ObjectChange)
         if write.current is None:
@@ -158,7 +160,7 @@ class Preview(Reads):
     async def record(self, subject: Json, notice: Notice) -> None:
         pass
 
-    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str) -> None:
+    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str, amend: Amend | None) -> None:
         effect = OutsideChange(self._by, redact(description))
         self._findings.changes[effect], self._withheld = effect, True
 

@@ -5,21 +5,26 @@ from __future__ import annotations
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Hashable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from perdure.base.errors import Waiting
+from perdure.base.redaction import Mask
 from perdure.base.report import sooner
-from perdure.durable.messages import Versions
-from perdure.engine.binding import Binding, watch_name
+from perdure.durable.messages import Records, Versions
+from perdure.engine.binding import Binding
+from perdure.engine.cache import Cached
 from perdure.engine.events import Said
+from perdure.engine.threads import Lane
 from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError, KindMissing
 from perdure.objects.fields import has_labels, selector, version_of
 from perdure.objects.index import Index
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import plain
-from perdure.objects.secrets import concealed, is_secret
-from perdure.sdk.access import Notice, Write
+from perdure.objects.secrets import collect, is_secret, shown_by
+from perdure.sdk.access import Amend, Notice, Write
+from perdure.sdk.context import Context
 from perdure.telemetry import traces
 
 _FIRST_LIST_SECONDS = 10
@@ -36,6 +41,8 @@ class Reads(ABC):
     """The half of `Access` that an action, a rehearsal and a preview share."""
 
     progress: Any = None
+    keeps_records = True
+    """Whether records that are out of order are work."""
 
     def __init__(self, binding: Binding, key: Key, versions: Versions) -> None:
         self.binding = binding
@@ -46,12 +53,27 @@ class Reads(ABC):
         self.step = ""
         self.kind = binding.controller.kind
         self.subject: Json = {}
+        self.mask = Mask(binding.secrets.get(key))
+        self.records: Records | None = None
+        """What the object's records should be, as far as this pass knows."""
         self.said: set[Said] = set()
         self.reminder: float | None = None
         """Seconds until the step wants to run again, if it does not end as done."""
+        self.deferred = False
+        """The step has left something to a newer release."""
 
     def begin(self, step: str, kind: Kind, subject: Json) -> None:
         self.step, self.kind, self.subject, self.said, self.reminder = step, kind, subject, set(), None
+        self.deferred, self.mask.shown = False, partial(shown_by, kind, subject)
+
+    @property
+    def slot(self) -> Hashable:
+        """This step, for this generation of the object."""
+        return self.subject["metadata"].get("uid"), self.subject["metadata"].get("generation"), self.step
+
+    def context(self) -> Context[Any, Any]:
+        binding = self.binding
+        return Context(binding.controller, binding.settings, self.key._replace(kind=""), self.kind, self.subject, self)
 
     def end(self) -> None:
         """The step has run to its end, well or badly."""
@@ -60,14 +82,14 @@ class Reads(ABC):
     async def get(self, kind: Kind, key: Key, live: bool) -> Json | None:
         if live or kind not in self.binding.informers:
             return await self.get_live(kind, key)
-        informer = await self.caught_up(kind)
-        cached = informer.store.objects.get(key) if informer else None
+        cache = await self.caught_up(kind)
+        cached = cache.get(key) if cache else None
         seen = self.seen.get(kind, {}).get(key)
-        return concealed(kind, _newer(seen, cached) if seen else cached)
+        return self.concealed(kind, _newer(seen, cached) if seen else cached)
 
     async def find(self, index: Index, value: Hashable) -> list[Json]:
-        informer = await self.caught_up(index.kind)
-        cached = informer.store.find(index, value) if informer else []
+        cache = await self.caught_up(index.kind)
+        cached = cache.find(index, value) if cache else []
         return self._amended(index.kind, cached, lambda obj: index.files(obj, value))
 
     async def select(self, kind: Kind, namespace: str, labels: Mapping[str, str | None], live: bool) -> list[Json]:
@@ -77,9 +99,8 @@ class Reads(ABC):
         def selected(obj: Json) -> bool:
             return namespace in ("", obj["metadata"].get("namespace")) and has_labels(obj, labels)
 
-        informer = await self.caught_up(kind)
-        cached = sorted(filter(selected, informer.store.objects.values()), key=Key.of) if informer else []
-        return self._amended(kind, cached, selected)
+        cache = await self.caught_up(kind)
+        return self._amended(kind, cache.scan(selected) if cache else [], selected)
 
     def blank(self, kind: Kind) -> bool:
         return self.binding.blank(kind)
@@ -110,33 +131,39 @@ class Reads(ABC):
     def see(self, kind: Kind, key: Key, obj: Json | None, gone_version: float = 0) -> None:
         if obj:
             obj["metadata"].pop("managedFields", None)
-        self.seen.setdefault(kind, {})[key] = Seen(concealed(kind, obj), version_of(obj) if obj else gone_version)
+        self.seen.setdefault(kind, {})[key] = Seen(self.concealed(kind, obj), version_of(obj) if obj else gone_version)
+
+    def concealed(self, kind: Kind, obj: Json | None) -> Json | None:
+        """Returns `obj`. If it is a Secret, its values are masked from now on in the texts about this object."""
+        if obj and is_secret(kind):
+            self.mask.values = self.binding.secrets[self.key] = self.binding.secrets.get(self.key, self.mask.values)
+            collect(self.mask.values, kind, obj)
+        return obj
 
     def known_version(self, kind: Kind, key: Key) -> float:
-        informer, seen = self.binding.informers.get(kind), self.seen.get(kind, {}).get(key)
-        return max(informer.version if informer else 0, seen.version if seen else 0)
+        cache, seen = self.binding.cache.get(kind), self.seen.get(kind, {}).get(key)
+        return max(cache.version if cache else 0, seen.version if seen else 0)
 
-    async def caught_up(self, kind: Kind) -> Informer | None:
-        """The kind's watch, once it is as new as this pass needs. None for an optional kind that is not served."""
-        if (informer := self.binding.informers.get(kind)) is None:
-            raise LookupError(f"controller {self.binding.controller.name} has no Watch of {kind.name}")
-        name = watch_name(kind)
-        version = 0 if name in self.unreachable else self.versions.get(name, 0)
-        absent = informer.missing and self._optional(kind)
-        if not informer.has(version) and (version or not absent):
-            try:
-                await self.await_watch(informer, version)
-            except KindMissing:
-                if not self._optional(kind):
-                    raise
-            if version and not informer.has(version):
-                self.unreachable.add(name)
-        return None if informer.missing and self._optional(kind) else informer
+    async def caught_up(self, kind: Kind) -> Cached | None:
+        """The kind's cache, once it is as new as this pass needs. None for an optional kind that is not served."""
+        cache = self.binding.cached(kind)
+        for name, informer in cache.informers.items():
+            version = 0 if name in self.unreachable else self.versions.get(name, 0)
+            if not informer.has(version) and (version or not (informer.missing and self._optional(kind))):
+                try:
+                    await self.await_watch(informer, version)
+                except KindMissing:
+                    if not self._optional(kind):
+                        raise
+                if version and not informer.has(version):
+                    self.unreachable.add(name)
+        return None if self.binding.informers[kind].missing and self._optional(kind) else cache
 
     async def view_caught_up(self) -> None:
         """For what reads through the `View`. A watch that is broken is left to the steps that need it."""
-        for kind, informer in self.binding.informers.items():
-            if not informer.error and kind.cluster in (LOCAL, self.binding.controller.cluster):
+        for kind, cache in self.binding.cache.items():
+            broken = any(informer.error for informer in cache.informers.values())
+            if not broken and kind.cluster in (LOCAL, self.binding.controller.cluster):
                 await self.caught_up(kind)
 
     async def await_watch(self, informer: Informer, version: int) -> None:
@@ -147,12 +174,26 @@ class Reads(ABC):
         await informer.reach(version)
 
     async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any:
-        with traces.call(name):
-            return await self.binding.threads.run(call)
+        async with self.binding.threads.turn(call, self.lane) as turn:
+            with traces.call(name):
+                return await turn.run()
+
+    @property
+    def lane(self) -> Lane:
+        controller = self.binding.controller
+        if (step := controller.workflow.steps.get(self.step)) and step.long:
+            return "long"
+        return "deletion" if self.key.kind or controller.deleting(self.subject) else "short"
+
+    async def follow_calls(self, ctx: Context[Any, Any]) -> None:  # noqa: B027
+        """Stops the step while an earlier call, which it must follow, may still be running."""
+
+    async def superseded(self) -> bool:
+        return False
 
     async def vet(self, write: Write) -> None:
         """Raises if the server would find a creation invalid. Other refusals may be due to the object in its way."""
-        concealed(write.kind, write.wanted)
+        self.concealed(write.kind, write.wanted)
         try:
             await self.binding.clients[write.kind.cluster].create(write.kind, plain(write.wanted), dry_run=True)
         except ApiError as error:
@@ -184,18 +225,18 @@ class Reads(ABC):
     async def record(self, subject: Json, notice: Notice) -> None: ...
 
     @abstractmethod
-    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str) -> None: ...
+    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str, amend: Amend | None) -> None: ...
 
     def _amended(self, kind: Kind, cached: list[Json], belongs: Callable[[Json], bool]) -> list[Json]:
         if seen := self.seen.get(kind):
-            informer = self.binding.informers[kind]
-            own = (_newer(each, informer.store.objects.get(key)) for key, each in seen.items())
+            cache = self.binding.cache[kind]
+            own = (_newer(each, cache.get(key)) for key, each in seen.items())
             cached = [obj for obj in cached if Key.of(obj) not in seen]
-            cached += [obj for obj in own if obj and informer.selection.holds(obj) and belongs(obj)]
+            cached += [obj for obj in own if obj and cache.holding(obj) and belongs(obj)]
             cached.sort(key=Key.of)
         if is_secret(kind):
             for obj in cached:
-                concealed(kind, obj)
+                self.concealed(kind, obj)
         return cached
 
     def _optional(self, kind: Kind) -> bool:

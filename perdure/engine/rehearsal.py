@@ -10,7 +10,8 @@ from perdure.engine.reads import Reads
 from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError
 from perdure.objects.kind import LOCAL, Json, Key, Kind
-from perdure.sdk.access import Notice, Write
+from perdure.sdk.access import Amend, Notice, Write
+from perdure.sdk.context import Context
 
 
 class Work(Interruption):
@@ -45,7 +46,14 @@ class Check(Reads):
     async def vet(self, write: Write) -> None:
         raise Work(write)
 
-    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str) -> None:
+    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str, amend: Amend | None) -> None:
+        raise Work
+
+    async def follow_calls(self, ctx: Context[Any, Any]) -> None:
+        if self.binding.calls.in_the_way(self.key, self.subject, self.step):
+            raise Work
+
+    async def superseded(self) -> bool:
         raise Work
 
 

@@ -4,28 +4,33 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import traceback
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from perdure.base.errors import Failed, Interruption, InvalidObject, StepError, soonest_wait
-from perdure.base.redaction import redact
+from perdure.base.redaction import masking, redact
 from perdure.base.report import Problem, Report, gravest_first, sooner
 from perdure.base.text import clip
 from perdure.durable.messages import Subject
 from perdure.durable.names import REPORT
+from perdure.engine import records
+from perdure.engine.guards import run_guarded
 from perdure.engine.reads import Reads
 from perdure.objects.errors import ApiError
 from perdure.objects.kind import Json, Key
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
-from perdure.sdk.steps import StepFunction
+from perdure.sdk.steps import RESTORE, StepFunction
 
 log = logging.getLogger(__name__)
 
 _RESTARTS = 10  # how often in a row a step starts again because what it read has changed
 _LONGEST_MESSAGE = 1000
+_LONGEST_REASON = 200
+_DEFERRED_SECONDS = 5
 _SHORTEST_WAIT, _LONGEST_WAIT = 1, 365 * 86400
 
 
@@ -54,27 +59,43 @@ async def look(access: Reads) -> tuple[Subject, Json | None]:
         obj = None
     if obj and (binding.controller.concerns or binding.controller.ignores or binding.controller.suspends):
         await access.view_caught_up()
-    return binding.subject(key, obj), obj
+    if obj is None or key.kind:
+        return binding.subject(key, obj), obj
+    access.records = records.true_records(binding.controller, obj, access.records)
+    # What has lost its records has lost its finalizer too, which may be all that made it concern the controller.
+    owed = bool(access.records and access.records.texts) and must_restore(access, obj)
+    return binding.subject(key, obj, owed=owed), obj
+
+
+def must_restore(access: Reads, obj: Json) -> bool:
+    return (
+        access.keeps_records
+        and not access.key.kind
+        and records.out_of_order(access.binding.controller, obj, access.records)
+    )
 
 
 async def run_step(
     access: Reads, step: str, run: StepFunction, seconds: float | None, planned: Subject | None = None
 ) -> Ending | None:
     """None if the object has gone, or is no longer as it was `planned`."""
-    try:
-        async with time_limit(seconds):
-            for _ in range(_RESTARTS):
-                subject, obj = await look(access)
-                if obj is None or planned not in (None, subject):
-                    return None
-                try:
-                    return await call_step(access, obj, step, run)
-                except Overtaken as overtaken:
-                    trouble = overtaken.message
-                    log.debug("starting again: %s", trouble)
-        raise Failed(trouble)
-    except Exception as error:
-        return judge(access.binding.controller, step, error)
+    with masking(access.mask):
+        try:
+            async with time_limit(seconds):
+                for _ in range(_RESTARTS):
+                    subject, obj = await look(access)
+                    if obj is None or planned not in (None, subject):
+                        return None
+                    if step not in (RESTORE, REPORT) and must_restore(access, obj):
+                        return None
+                    try:
+                        return await call_step(access, obj, step, run)
+                    except Overtaken as overtaken:
+                        trouble = overtaken.message
+                        log.debug("starting again: %s", trouble)
+            raise Failed(trouble)
+        except Exception as error:
+            return judge(access.binding.controller, step, error)
 
 
 @asynccontextmanager
@@ -87,24 +108,42 @@ async def time_limit(seconds: float | None) -> AsyncIterator[None]:
 
 
 async def call_step(access: Reads, obj: Json, step: str, run: StepFunction) -> Ending:
-    binding, key = access.binding, access.key
-    kind = binding.kind_of(key) or binding.controller.kind
-    access.begin(step, kind, obj)
-    ctx: Context[Any, Any] = Context(binding.controller, binding.settings, key._replace(kind=""), kind, obj, access)
-    ending = Ending()
-    try:
-        await run(ctx)
-    except Exception as error:
-        if isinstance(error, InvalidObject) and error.subject is ctx.raw and (ctx.deleting or step == REPORT):
-            # An object that cannot be read must still be able to go.
-            if step != REPORT:
-                access.warn(f"passed over: {error}")
-        else:
-            ending = judge(binding.controller, step, error, ctx, access.reminder)
-    except BaseExceptionGroup as group:  # from a step's own TaskGroup
-        raise next(_leaves(group.subgroup(Interruption) or group)) from None
+    controller = access.binding.controller
+    access.begin(step, access.binding.kind_of(access.key) or controller.kind, obj)
+    ctx, error = access.context(), None
+    with masking(access.mask):
+        try:
+            await run_guarded(access, ctx, run)
+        except BaseException as raised:
+            error = _ordinary(raised)
+        if isinstance(error, InvalidObject) and error.subject is ctx.raw:
+            # The problem has its Event, whether or not the status function can read the object.
+            error = None if step == REPORT else _with_way_out(error, ctx)
+        ending = judge(controller, step, error, ctx, access.reminder) if error else Ending()
     access.end()
-    return ending
+    return replace(ending, after=sooner(ending.after, _DEFERRED_SECONDS)) if access.deferred else ending
+
+
+def _ordinary(raised: BaseException) -> Exception:
+    """Whatever a step raises is its own failure, except the engine's interruptions and a real cancellation."""
+    if isinstance(raised, Exception):
+        return raised
+    errors, task = list(_leaves(raised)), asyncio.current_task()
+    if interruption := next((each for each in errors if isinstance(each, Interruption)), None):
+        raise interruption from None
+    if isinstance(raised, GeneratorExit) or (isinstance(raised, asyncio.CancelledError) and task and task.cancelling()):
+        raise raised
+    error = RuntimeError(f"the step raised {errors[0]!r}")
+    return error.with_traceback(raised.__traceback__)
+
+
+def _with_way_out(error: InvalidObject, ctx: Context[Any, Any]) -> InvalidObject:
+    if not ctx.controller.deleting(ctx.raw):
+        return error
+    way_out = f"Correct that, or clean up by hand and remove the finalizer {ctx.controller.releases}"
+    return InvalidObject(
+        f"the clean-up cannot go on, since this is {clip(error.message, 700)}. {way_out}", error.subject
+    )
 
 
 def _leaves(error: BaseException) -> Iterator[Any]:
@@ -121,8 +160,9 @@ def judge(
     """`ctx` is None for an error of the engine's own work around a step."""
     errors = list(_leaves(raised))
     outcome, error = controller.gravest(errors, ctx.kind if ctx else controller.kind, ctx.raw if ctx else None)
-    reason = error.reason if isinstance(error, StepError) else ""
-    text = str(error) if expected(error) else ": ".join(filter(None, (type(error).__name__, str(error))))
+    reason = clip(redact(str(getattr(error, "reason", ""))), _LONGEST_REASON) if isinstance(error, StepError) else ""
+    said = str(traceback.TracebackException.from_exception(error, lookup_lines=False))  # its `__str__` may be broken
+    text = said if expected(error) else ": ".join(filter(None, (type(error).__name__, said)))
     if (after := sooner(reminder, soonest_wait(errors))) is not None:
         after = min(max(_SHORTEST_WAIT, after), _LONGEST_WAIT)
     return Ending(Problem(step, outcome, reason, clip(redact(text), _LONGEST_MESSAGE)), after, error)

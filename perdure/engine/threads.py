@@ -1,4 +1,4 @@
-"""Calls to outside systems, which must never block the event loop."""
+"""Calls to outside systems, which must never block the event loop, nor wait behind calls of another sort."""
 
 from __future__ import annotations
 
@@ -6,30 +6,94 @@ import asyncio
 import contextlib
 import contextvars
 import inspect
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, Literal, ParamSpec, TypeVar
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+Call = Callable[[], Any | Awaitable[Any]]
+Lane = Literal["short", "deletion", "long"]
+
+_AT_ONCE = 100
+
+_turn: contextvars.ContextVar[Turn | None] = contextvars.ContextVar("turn", default=None)
+
+
+class _Executor(ThreadPoolExecutor):
+    """Gives each call a thread of its own, so that none waits behind those that hang."""
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        future = Future[T]()
+        future.set_running_or_notify_cancel()
+
+        def run() -> None:
+            try:
+                future.set_result(fn(*args, **kwargs))
+            except StopIteration as error:  # asyncio cannot pass it on, and would wait for ever
+                failure = RuntimeError("the function raised StopIteration, as next() does when it finds nothing")
+                future.set_exception(failure.with_traceback(error.__traceback__))
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, name="step", daemon=True).start()
+        if turn := _turn.get():
+            turn.threads.append(future)
+        return future
+
+
+EXECUTOR = _Executor()
+"""It is the operator's default executor too, so that what an async call gives to `asyncio.to_thread` is counted."""
+
+
+class Turn:
+    """One call. A thread cannot be cancelled, so the call can outlast the step that made it."""
+
+    def __init__(self, call: Call) -> None:
+        self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.threads: list[Future[Any]] = []
+        self.is_async = inspect.iscoroutinefunction(call)
+        self._call = call
+
+    async def run(self) -> Any:
+        token = _turn.set(self)
+        try:
+            call = partial(contextvars.copy_context().run, self._call)
+            result = self._call() if self.is_async else await asyncio.wrap_future(EXECUTOR.submit(call))
+            result = await result if inspect.isawaitable(result) else result
+        finally:
+            _turn.reset(token)
+        self.threads.clear()  # what a call that succeeded has left running is meant to outlast it
+        return result
+
+    def end(self) -> None:
+        if thread := next((thread for thread in self.threads if not thread.done()), None):
+            thread.add_done_callback(self._thread_ended)
+        else:
+            self.over.set_result(None)
+
+    def _thread_ended(self, _: object) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self.over.get_loop().call_soon_threadsafe(self.end)
 
 
 class Threads:
-    """Not the loop's own executor: hung cloud calls would leave none for name look-ups."""
+    """One controller's. Long calls are not limited, since one that had to wait might do so for hours."""
 
     def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(100, thread_name_prefix="step")
+        self._lanes = {lane: asyncio.Semaphore(_AT_ONCE) for lane in ("short", "deletion")}
 
-    def close(self) -> None:
-        """A call that hangs is not waited for."""
-        self._pool.shutdown(wait=False, cancel_futures=True)
-
-    async def run(self, call: Callable[[], Any | Awaitable[Any]], *, outwait: bool = False) -> Any:
-        """With `outwait`, a cancellation waits for the thread, so its change cannot land during the next pass."""
-        if inspect.iscoroutinefunction(call):
-            return await call()
-        future = asyncio.get_running_loop().run_in_executor(self._pool, contextvars.copy_context().run, call)
+    @contextlib.asynccontextmanager
+    async def turn(self, call: Call, lane: Lane) -> AsyncIterator[Turn]:
+        """Begins once the call may be run, which the block then does."""
+        turn = Turn(call)
+        if (room := self._lanes.get(lane)) and not turn.is_async:
+            await room.acquire()
+            turn.over.add_done_callback(lambda _: room.release())
         try:
-            result = await (asyncio.shield(future) if outwait else future)
-        except asyncio.CancelledError:
-            with contextlib.suppress(BaseException):
-                await future
-            raise
-        return await result if inspect.isawaitable(result) else result
+            yield turn
+        finally:
+            turn.end()

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from perdure.base.text import clip
 from perdure.objects.kind import Json
 from perdure.objects.model import Int64, Model, keyed_by
 from perdure.objects.names import SUBDOMAIN
 from perdure.objects.schema import NO_DEFAULT
 
 _QUALIFIED_NAME = rf"^({SUBDOMAIN}/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$"
+_REASON = r"^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$"
+_LONGEST_REASON, _LONGEST_MESSAGE = 1024, 32768
 
 
 class ObjectMeta(Model):
@@ -57,14 +61,23 @@ class Condition(Model):
     """Which fact, such as Ready."""
     status: Literal["True", "False", "Unknown"]
     """Whether it holds."""
-    reason: Annotated[str, Field(min_length=1, max_length=1024, pattern=r"^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$")]
+    reason: Annotated[str, Field(min_length=1, max_length=_LONGEST_REASON, pattern=_REASON)]
     """Why, as one CamelCase word for programs."""
-    message: Annotated[str, Field(max_length=32768)]
+    message: Annotated[str, Field(max_length=_LONGEST_MESSAGE)]
     """Why, for people."""
     last_transition_time: datetime
     """When the status last changed."""
     observed_generation: Annotated[Int64, Field(ge=0)] | None = None
     """The generation of the object that this was judged on."""
+
+
+def acceptable(condition: Json) -> Json:
+    """With a reason and a message that the schema allows: `Quota exceeded` becomes `QuotaExceeded`."""
+    reason, message = (str(condition.get(field) or "") for field in ("reason", "message"))
+    if not re.fullmatch(_REASON, reason):
+        reason = "".join(word[0].upper() + word[1:] for word in re.findall(r"[A-Za-z0-9]+", reason))
+        reason = reason if reason[:1].isalpha() else f"Other{reason}"
+    return {**condition, "reason": reason[:_LONGEST_REASON].rstrip(",:"), "message": clip(message, _LONGEST_MESSAGE)}
 
 
 Conditions = Annotated[list[Condition], keyed_by("type")]

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import base64
-import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from perdure.base.redaction import MASK, conceal
+from perdure.base.redaction import MASK, Values
 from perdure.objects.fields import dig
 from perdure.objects.kind import Json, Kind
 
@@ -18,16 +17,31 @@ def is_secret(kind: Kind) -> bool:
     return kind.resource == "secrets"
 
 
-def concealed(kind: Kind, obj: Json | None) -> Json | None:
-    """Returns `obj`. If it is a Secret, however malformed, its values are masked from now on."""
+def collect(values: Values, kind: Kind, obj: Json | None) -> None:
+    """If `obj` is a Secret, however malformed, adds its values."""
     for part in _PARTS if obj and is_secret(kind) else ():
-        values = dig(obj, part)
-        for value in map(str, filter(None, values.values())) if isinstance(values, Mapping) else ():
-            conceal(value)
-            if part == "data":
-                with contextlib.suppress(ValueError):
-                    conceal(base64.b64decode(value).decode())
-    return obj
+        found = dig(obj, part)
+        for value in map(str, filter(None, found.values())) if isinstance(found, Mapping) else ():
+            try:
+                values.add(base64.b64decode(value, validate=True) if part == "data" else value)
+            except ValueError:
+                values.add(value)
+
+
+def shown_by(kind: Kind, obj: Json) -> Iterator[str]:
+    """What an object's author has written for all its readers. Not its status or annotations, which steps write."""
+    meta = obj.get("metadata", {})
+    yield from _texts([meta.get("name"), meta.get("namespace"), meta.get("labels")])
+    if not is_secret(kind):
+        yield from _texts({field: value for field, value in obj.items() if field not in ("metadata", "status")})
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif value is not None:
+        yield str(value)
 
 
 def blame(kind: Kind, error: Exception) -> str:

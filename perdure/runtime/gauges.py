@@ -8,7 +8,7 @@ from functools import partial
 from typing import get_args
 
 from perdure.durable.messages import Phase
-from perdure.engine.binding import Binding, watch_name
+from perdure.engine.binding import Binding
 from perdure.kube.informer import Informer
 from perdure.runtime.wakes.watcher import Watcher
 from perdure.telemetry.metrics import Gauges, Series
@@ -17,8 +17,8 @@ from perdure.telemetry.metrics import Gauges, Series
 def of_watches(gauges: Gauges, bindings: Sequence[Binding]) -> None:
     def each(value: Callable[[Informer], float]) -> Series:
         for binding in bindings:
-            for kind, informer in binding.needed().items():
-                yield value(informer), {"controller": binding.controller.name, "watch": watch_name(kind)}
+            for name, informer in binding.needed().items():
+                yield value(informer), {"controller": binding.controller.name, "watch": name}
 
     healthy = partial(each, lambda informer: informer.synced and not informer.error)
     gauges.add("perdure_watch_up", "Whether a watch keeps the cache current.", healthy)

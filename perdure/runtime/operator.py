@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -21,6 +21,7 @@ from perdure.runtime.temporal.client import namespace_id
 from perdure.runtime.temporal.connection import Connection
 from perdure.runtime.temporal.failures import Away
 from perdure.runtime.temporal.indexer import Indexer
+from perdure.runtime.temporal.releases import Release
 from perdure.runtime.temporal.settings import TemporalSettings
 from perdure.runtime.temporal.workflows import Workflows
 from perdure.runtime.wakes.watcher import Watcher
@@ -31,7 +32,9 @@ _PROBE_SECONDS = 5
 
 
 class Operator:
-    def __init__(self, startup: Startup, temporal: TemporalSettings) -> None:
+    def __init__(self, startup: Startup, temporal: TemporalSettings, chosen: Sequence[str] = ()) -> None:
+        """`chosen` are the controllers as `--controllers` names them."""
+        self._chosen = chosen
         self._startup, self._settings = startup, startup.settings
         self._temporal = Connection(temporal)
         self._watchers: list[Watcher] = []
@@ -56,8 +59,12 @@ class Operator:
         startup.stack.callback(threads.shutdown, wait=False)
         startup.start([("the pulse", pulse.run), ("the probe of Temporal", partial(self._probe, indexer))])
         startup.start([("the renewal of Temporal's credentials", temporal.renew), ("the indexer", indexer.run)])
+        releases = {each: Release(each.workflows, (self._chosen, each.binding.settings)) for each in self._watchers}
         cached = settings.max_cached_workflows
-        work = partial(worker.work, temporal=temporal, pulse=pulse, threads=threads, max_cached_workflows=cached)
+
+        def work(watcher: Watcher) -> Awaitable[None]:
+            return worker.work(watcher, releases[watcher], temporal, pulse, threads, cached)
+
         startup.start(self._each("the worker", work), excused=lambda: bool(self._outage))
         await self._lead(startup.clusters)
         await startup.finish()

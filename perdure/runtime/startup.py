@@ -9,7 +9,8 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import Self
 
-from perdure.engine.binding import Binding, watch_name
+from perdure.engine.binding import Binding
+from perdure.engine.cache import watch_name
 from perdure.objects.kind import LOCAL
 from perdure.runtime import gauges, waits
 from perdure.runtime.health import Health
@@ -47,7 +48,6 @@ class Startup:
             self.bindings = [Binding(each, own, self.clusters) for each, own in self._controllers.items()]
             await self.clusters.load_credentials()
             for binding in self.bindings:
-                stack.callback(binding.threads.close)
                 for warning in binding.settings.warnings():
                     log.warning("%s: %s", binding.controller.name, warning)
             health.outages.append(partial(self._broken_watches, local=True))
@@ -85,6 +85,6 @@ class Startup:
 
     def _broken_watches(self, *, local: bool) -> Iterator[str]:
         for binding in self.bindings:
-            for kind, informer in binding.needed().items():
-                if informer.error and (kind.cluster == LOCAL) == local:
+            for informer in binding.needed().values():
+                if informer.error and (informer.selection.kind.cluster == LOCAL) == local:
                     yield f"{binding.controller.name} {informer.error}"

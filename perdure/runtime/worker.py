@@ -16,6 +16,7 @@ from perdure.engine.activity import Activity
 from perdure.engine.attempts import Pulse
 from perdure.runtime.settings import GRACE_SECONDS
 from perdure.runtime.temporal.connection import Connection
+from perdure.runtime.temporal.releases import Release
 from perdure.runtime.wakes.pacer import STICKY_SECONDS
 from perdure.runtime.wakes.watcher import Watcher, first_lists
 
@@ -31,14 +32,21 @@ class _Observer(Interceptor):
 
 
 async def work(
-    watcher: Watcher, temporal: Connection, pulse: Pulse, threads: ThreadPoolExecutor, max_cached_workflows: int
+    watcher: Watcher,
+    release: Release,
+    temporal: Connection,
+    pulse: Pulse,
+    threads: ThreadPoolExecutor,
+    max_cached_workflows: int,
 ) -> None:
     """Runs until it is cancelled, and then shuts down cleanly."""
     await first_lists(watcher.binding)
     dispatcher, workflows = watcher.dispatcher, watcher.workflows
+    watcher.binding.superseded = release.superseded
     worker = Worker(
         temporal.client,
         task_queue=workflows.task_queue,
+        identity=release.identity,
         workflows=[ObjectWorkflow],
         activities=[Activity(watcher.binding, pulse, dispatcher.busy).run],
         workflow_runner=sandbox.runner(),
@@ -49,7 +57,8 @@ async def work(
         max_concurrent_workflow_tasks=min(16, max_cached_workflows),
         workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(16),
         max_concurrent_local_activities=200,
-        max_concurrent_activities=500,
+        # Long steps must not use these up. What a waiting one holds is only memory.
+        max_concurrent_activities=50_000,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=STICKY_SECONDS),
         max_heartbeat_throttle_interval=timedelta(seconds=1),
         graceful_shutdown_timeout=timedelta(seconds=GRACE_SECONDS),

@@ -51,6 +51,10 @@ class Notice:
     reshape: Callable[[Json], Json | None] | None
 
 
+Amend = Callable[[Json | None], Awaitable[None]]
+"""Follows a call during which the process stood still, so that it may have landed late. It is given the live object."""
+
+
 class Access(Protocol):
     progress: Any
 
@@ -82,4 +86,6 @@ class Access(Protocol):
 
     async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any: ...
 
-    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str) -> None: ...
+    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str, amend: Amend | None) -> None: ...
+
+    async def superseded(self) -> bool: ...

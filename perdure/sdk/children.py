@@ -5,23 +5,25 @@ from __future__ import annotations
 import base64
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from perdure.base.errors import Refused, UsageError, Waiting
 from perdure.objects import merge, readiness
-from perdure.objects.fields import finalizers_of, owned_by, owners_under, terminating
+from perdure.objects.fields import owners_under, terminating
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.model import Model
 from perdure.objects.names import CHILD, OWNER
 from perdure.objects.patches import Exactly
 from perdure.objects.resource import Resource, as_kind
 from perdure.objects.secrets import is_secret
-from perdure.sdk import ownership
+from perdure.sdk import ownership, pruning
 from perdure.sdk.context import Context
 from perdure.sdk.functions import Source, ask, require_parameters, require_source
 from perdure.sdk.ownership import Note, Owner, title
+from perdure.sdk.pruning import Child, ChildrenStep, Identity, Wishes
 from perdure.sdk.steps import Step, step_name
 
 _CONFLICT_SECONDS = 15  # an object without our label is not watched
@@ -59,22 +61,10 @@ def children(
         family = _Family(called, known, source, ready, held)
         remote = any(kind.cluster != LOCAL for kind in known)
         undo = Step(f"delete-{called}", family.delete, remote) if held else None
-        return Step(called, family.ensure, remote, undo=undo, watches=[ownership.watch(kind) for kind in known])
+        watches = [ownership.watch(kind) for kind in known]
+        return ChildrenStep(called, family.ensure, remote, undo=undo, watches=watches, family=family)
 
     return declare
-
-
-class _Child(NamedTuple):
-    kind: Kind
-    obj: Json
-
-    @property
-    def identity(self) -> tuple[str, Key]:
-        """The group counts, and the version does not."""
-        return self.kind.resource, Key.of(self.obj)
-
-    def __str__(self) -> str:
-        return title(self.kind, self.obj)
 
 
 @dataclass(frozen=True)
@@ -85,49 +75,46 @@ class _Family:
     ready: bool | Callable[[Json], bool]
     held: bool
 
-    async def ensure(self, ctx: Context[Any, Any]) -> None:
-        wanted: dict[tuple[str, Key], _Child] = {}
-        for child in self._wanted(ctx, await ask(self.source, ctx)):
+    async def wanted(self, ctx: Context[Any, Any]) -> dict[Identity, Child]:
+        wanted: dict[Identity, Child] = {}
+        for child in self._manifests(ctx, await ask(self.source, ctx)):
             if wanted.setdefault(child.identity, child) is not child:
                 raise _mistake(f"it wants {child} twice")
-        stored: list[_Child] = []
+        return wanted
 
-        async def apply(child: _Child) -> None:
-            if obj := await self._apply(ctx, *child):
-                stored.append(_Child(child.kind, obj))
+    async def ensure(self, ctx: Context[Any, Any]) -> None:
+        wanted, others, stored = await self.wanted(ctx), Wishes(ctx, self.step), list[Child]()
+        await pruning.note_kinds(ctx, wanted.values())
+
+        async def apply(child: Child) -> None:
+            if obj := await self._apply(ctx, child, others):
+                stored.append(Child(child.kind, obj))
 
         # If a new child cannot be made, the one that it was to replace stays.
         await ctx.each(wanted.values(), apply)
-        stale = [child for child in await self._present(ctx) if child.identity not in wanted]
-        await ctx.each(stale, lambda child: ctx.delete(*child))
+        await others.prune([child for child in await self._present(ctx) if child.identity not in wanted])
         if self.ready:
             await ctx.each(stored, self._require_ready)
 
     async def delete(self, ctx: Context[Any, Any]) -> None:
-        doomed: list[_Child] = []
-        orphaning = "orphan" in finalizers_of(ctx.raw)
+        doomed: list[Child] = []
         for kind in self.kinds:
-            owner = Owner(ctx, kind)
-            # Live, since the finalizer goes next, and the cache may lack a child whose creation got no reply.
-            for obj in await ctx.select(kind, labels={OWNER: owner.label}, live=True):
-                note = owner.note_on(obj)
-                orphan = owner.can_refer(obj) and (orphaning or not owned_by(obj, ctx.raw))  # --cascade=orphan
-                if note and not orphan and not self._anothers(ctx, note):
-                    doomed.append(_Child(kind, obj))
+            owner, steps = Owner(ctx, kind), pruning.families(ctx.controller, kind)
+            for child, note in await pruning.living(ctx, kind):
+                maker = steps.get(note.step, self)
+                if maker is self or not (maker.held or owner.can_refer(child.obj)):
+                    doomed.append(child)
+        await ctx.each(doomed, partial(pruning.remove, ctx))
 
-        async def remove(child: _Child) -> None:
-            await ctx.delete(*child)
-            key = Key.of(child.obj)
-            if left := await ctx.get(child.kind, key.name, key.namespace):
-                holders = ", ".join(finalizers_of(left))
-                why = f", and is held by {holders}" if holders else ""
-                raise Waiting(f"{child} is being deleted{why}", reason="ChildTerminating")
-
-        await ctx.each(doomed, remove)
-
-    async def _apply(self, ctx: Context[Any, Any], kind: Kind, manifest: Json) -> Json | None:
-        owner, child = Owner(ctx, kind), title(kind, manifest)
+    async def _apply(self, ctx: Context[Any, Any], wanted: Child, others: Wishes) -> Json | None:
+        (kind, manifest), child = wanted, str(wanted)
+        owner, key = Owner(ctx, kind), Key.of(manifest)
         note = Note(owner=str(ctx.key), child=child, label=owner.label, step=self.step, fields=merge.shape(manifest))
+        found = await ctx.get(kind, key.name, key.namespace)
+        before = found and owner.note_on(found)
+        anothers = bool(before and await others.may_want(before.step, wanted))
+        # The fields that this release no longer sets may be those that a newer one has just added.
+        sparing = bool(before and not anothers and before.fields != note.fields and await ctx.superseded())
 
         def marked(body: Json, stored: Json | None) -> Json:
             meta = dict(body.get("metadata", {}))
@@ -138,14 +125,12 @@ class _Family:
             return {**body, "metadata": meta}
 
         def ours(stored: Json) -> bool:
-            return owner.owns(stored) and (
-                terminating(stored) or not self._anothers(ctx, owner.note_on(stored) or note)
-            )
+            return owner.owns(stored) and (terminating(stored) or not anothers)
 
         def correct(stored: Json) -> Json:
-            before = owner.note_on(stored) or note
-            note.rewritten = before.rewritten
-            return marked(merge.changes(manifest, stored, before.fields, before.rewritten), stored)
+            last = before or note
+            note.rewritten, note.fields = last.rewritten, last.fields if sparing else note.fields
+            return marked(merge.changes(manifest, stored, {} if sparing else last.fields, last.rewritten), stored)
 
         stored = await ctx.ensure(kind, marked(manifest, None), ours=ours, correct=correct)
         if stored is None:
@@ -158,28 +143,24 @@ class _Family:
         note.rewritten = sorted(rewritten.values())
         return await ctx.update(kind, stored, {"metadata": {"annotations": {CHILD: note.text()}}})
 
-    async def _present(self, ctx: Context[Any, Any]) -> list[_Child]:
-        """The children that this step made."""
+    async def _present(self, ctx: Context[Any, Any]) -> list[Child]:
+        """The children that this step made. The last step with a kind also has those whose step has gone."""
         found = []
         for kind in self.kinds:
-            owner = Owner(ctx, kind)
+            owner, steps = Owner(ctx, kind), list(pruning.families(ctx.controller, kind))
             for obj in await ctx.find(ownership.by_label(kind), owner.label):
-                if (note := owner.note_on(obj)) and note.step == self.step:
-                    found.append(_Child(kind, obj))
+                if (note := owner.note_on(obj)) and self.step == (note.step if note.step in steps else steps[-1]):
+                    found.append(Child(kind, obj))
         return found
 
-    def _anothers(self, ctx: Context[Any, Any], note: Note) -> bool:
-        """The child of a step that has since been renamed or removed is nobody's, and so is taken over."""
-        return note.step != self.step and note.step in ctx.controller.workflow.steps
-
-    async def _require_ready(self, child: _Child) -> None:
+    async def _require_ready(self, child: Child) -> None:
         if callable(self.ready):
             if not self.ready(child.obj):
                 raise Waiting(f"{child} is not ready", reason="ChildNotReady")
         elif lack := readiness.lacks(*child):
             raise Waiting(f"{child} is not ready: {lack}", reason="ChildNotReady")
 
-    def _wanted(self, ctx: Context[Any, Any], answer: object) -> Iterator[_Child]:
+    def _manifests(self, ctx: Context[Any, Any], answer: object) -> Iterator[Child]:
         if isinstance(answer, Mapping | Resource):
             answer = [answer]
         if isinstance(answer, str) or not isinstance(answer, Iterable):
@@ -193,7 +174,7 @@ class _Family:
             manifest = _completed(kind, manifest, ctx.key)
             if not (self.held or Owner(ctx, kind).can_refer(manifest)):
                 raise _mistake(f"no owner reference can reach {title(kind, manifest)}: declare finalize=True")
-            yield _Child(kind, manifest)
+            yield Child(kind, manifest)
 
     def _kind_of(self, manifest: Json) -> Kind:
         version, name = manifest.get("apiVersion"), manifest.get("kind")
@@ -210,7 +191,7 @@ async def _give_way(ctx: Context[Any, Any], kind: Kind, manifest: Json) -> None:
     key, child = Key.of(manifest), title(kind, manifest)
     found = await ctx.get(kind, key.name, key.namespace)
     if note := found and Owner(ctx, kind).note_on(found):
-        # Not a wait: if the child has only moved to this step, the other one must get its turn to prune it.
+        # Not a wait: the other step may come later, and be unable to tell what it wants until this one is done.
         await ctx.event("ChildConflict", f"{child} is left to step {note.step}, which made it", warning=True)
         return
     message = f"{child} exists and does not belong to this {ctx.kind.name}, so it is left alone"

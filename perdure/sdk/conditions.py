@@ -8,6 +8,7 @@ from typing import Any
 from perdure.base.report import Problem, Report
 from perdure.objects.fields import condition_in, conditions_of, timestamp
 from perdure.objects.kind import Json
+from perdure.objects.meta import acceptable
 from perdure.sdk.context import Context
 
 _REASONS = {"failed": "Retrying", "refused": "Refused", "waiting": "Waiting"}
@@ -27,11 +28,13 @@ async def report_conditions(ctx: Context[Any, Any], report: Report) -> None:
     problem, generation = report.problem, ctx.raw["metadata"].get("generation")
     if ctx.deleting and not problem:
         return
-    said = {
-        "reason": (problem.reason or _REASONS[problem.outcome]) if problem else "Succeeded",
-        "message": f"{problem.step}: {problem.message}" if problem else "Every step is done.",
-        "observedGeneration": generation,
-    }
+    said = acceptable(
+        {
+            "reason": (problem.reason or _REASONS[problem.outcome]) if problem else "Succeeded",
+            "message": f"{problem.step}: {problem.message}" if problem else "Every step is done.",
+            "observedGeneration": generation,
+        }
+    )
     abnormal = problem and ("Stalled" if problem.outcome == "refused" else "Reconciling")
     stale = {"Reconciling", "Stalled"} - {abnormal}
     conditions = [each for each in conditions_of(ctx.raw) if each.get("type") not in stale]

@@ -15,7 +15,9 @@ from perdure.base.text import clip
 from perdure.objects.fields import finalizers_of, terminating
 from perdure.objects.index import AllOf, Index
 from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.meta import acceptable
 from perdure.objects.resource import Resource
+from perdure.objects.salvage import salvage
 from perdure.sdk.access import Access, Notice, Write
 from perdure.sdk.settings import Settings
 
@@ -60,11 +62,17 @@ class Context(Generic[R, S]):
 
     @property
     def obj(self) -> R:
-        """The object as its model. If it does not fit, an ensure step is refused and a delete step is passed over."""
-        if self._controller.model is None:
+        """The object as its model. If it does not fit, the step is refused; in a deletion, only by a bad field."""
+        if (model := self._controller.model) is None:
             raise TypeError(f"controller {self._controller.name} has a Kind and no model: use ctx.raw")
         if self._parsed is None or self._parsed[0] is not self.raw:
-            self._parsed = self.raw, cast(R, parse(self._controller.model, self.raw))
+            try:
+                found = parse(model, self.raw)
+            except InvalidObject as error:
+                if not self._controller.deleting(self.raw):
+                    raise
+                found = salvage(model, self.raw, error)
+            self._parsed = self.raw, cast(R, found)
         return self._parsed[1]
 
     @property
@@ -150,6 +158,9 @@ class Context(Generic[R, S]):
 
     async def set_status(self, status: Json) -> None:
         """Sets fields of the object's status, as `update` does."""
+        model = self._controller.model if self.kind == self._controller.kind else None
+        if status.get("conditions") and model and model.has_standard_status():
+            status = {**status, "conditions": list(map(acceptable, status["conditions"]))}
         await self._write(Write("update", self.kind, self.raw, {"status": status}, "status"))
 
     async def add_finalizer(self) -> None:
@@ -196,7 +207,14 @@ class Context(Generic[R, S]):
 
         Call it only when a change is needed. `change` can run twice. A plain function runs in a thread.
         """
-        await self._access.act(partial(change, *args, **kwargs), description)
+        await self._access.act(partial(change, *args, **kwargs), description, None)
+
+    async def superseded(self) -> bool:
+        """Whether a newer release runs beside this one, and may want what this one would delete.
+
+        If so, the step runs again in a few seconds, even if it ends as done. Ask only before a deletion.
+        """
+        return await self._access.superseded()
 
     def look_past(self, wait: Waiting) -> None:
         """Raises `wait`. A preview only notes it, so that the step can go on with a placeholder and show the rest."""

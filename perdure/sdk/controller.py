@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, TypeVar
 
 from perdure.base.errors import Refused, StepError, UsageError, Waiting
@@ -20,7 +21,7 @@ from perdure.sdk.conditions import report_conditions
 from perdure.sdk.context import Context
 from perdure.sdk.settings import Settings
 from perdure.sdk.steps import Stage, Workflow, add_finalizer
-from perdure.sdk.watches import View, Watch, joined
+from perdure.sdk.watches import View, Watch, apart, joined
 
 T = TypeVar("T")
 
@@ -93,6 +94,8 @@ class Controller:
     """Reshapes each Event before it is recorded, or drops it by returning None."""
     gauges: Sequence[Gauge] = ()
     permissions: Sequence[Permission] = ()
+    records: Sequence[str] = ()
+    """The annotations in which steps written by hand note what they have made. They are kept as an effect's are."""
 
     def __post_init__(self) -> None:
         if isinstance(self.workflow, Workflow) and self.workflow.delete:
@@ -115,12 +118,17 @@ class Controller:
 
     @cached_property
     def watched(self) -> dict[Kind, Watch]:
-        """Every watch: the resource's own and those declared, widened to hold what steps bring."""
-        watched = {as_kind(watch.kind): watch for watch in (Watch(self.kind), *self.watches)}
+        """For each kind, one watch that stands for all of its `selections`."""
+        return {kind: reduce(joined, watches) for kind, watches in self.selections.items()}
+
+    @cached_property
+    def selections(self) -> dict[Kind, tuple[Watch, ...]]:
+        """Each kind's declared watch, or the resource's own, and then what steps bring, unless the first holds that."""
+        found = {as_kind(watch.kind): (watch,) for watch in (Watch(self.kind), *self.watches)}
+        brought: dict[Kind, Watch] = {}
         for watch in self._brought():
-            kind = as_kind(watch.kind)
-            watched[kind] = joined(watched.get(kind, watch), watch)
-        return watched
+            brought[as_kind(watch.kind)] = joined(brought.get(as_kind(watch.kind), watch), watch)
+        return found | {kind: apart(*found.get(kind, (watch,)), watch) for kind, watch in brought.items()}
 
     @cached_property
     def models(self) -> dict[Kind, type[Resource]]:
@@ -150,8 +158,11 @@ class Controller:
         def outcome(error: Exception) -> Outcome:
             if isinstance(error, Waiting):
                 return "waiting"
-            refused = isinstance(error, Refused) if cleaning or isinstance(error, StepError) else self.refuses(error)
-            return "refused" if refused else "failed"
+            if cleaning or isinstance(error, StepError):
+                return "refused" if isinstance(error, Refused) else "failed"
+            with contextlib.suppress(Exception):  # a slip in `refuses` must not hide the error that it was given
+                return "refused" if self.refuses(error) else "failed"
+            return "failed"
 
         def order(error: Exception) -> tuple[int, float]:
             after = error.after if isinstance(error, Waiting) else None
@@ -175,6 +186,8 @@ class Controller:
             yield "its settings must be a subclass of Settings"
         if not all(isinstance(watch, Watch) and isinstance(as_kind(watch.kind), Kind) for watch in self.watches):
             yield "its watches must be a list of Watch, each of a Kind or a Resource class"
+        if isinstance(self.records, str):
+            yield f"its records must be a list, such as [{self.records!r}]"
         if self.ensure_until_gone and self.finalizer:
             yield "with ensure_until_gone its finalizer would never be removed: use one or the other"
         if self.finalizer and not re.fullmatch(r"[a-z0-9.-]+(/[A-Za-z0-9._-]{1,63})?", self.finalizer):

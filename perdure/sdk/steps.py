@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, overload
 
 from perdure.base.errors import UsageError
+from perdure.objects.fields import condition_of, finalizers_of
 from perdure.objects.names import is_label
 from perdure.sdk.context import Context
 from perdure.sdk.watches import Watch
@@ -15,6 +16,8 @@ from perdure.sdk.watches import Watch
 StepFunction = Callable[[Context[Any, Any]], Awaitable[None]]
 
 RESERVED = ("plan", "check", "report")
+RESTORE, LEFTOVERS = "restore-records", "prune-leftovers"
+"""The steps that the engine adds to a pass that needs them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +101,15 @@ class Stage:
 @step
 async def add_finalizer(ctx: Context[Any, Any]) -> None:
     """Runs first, unless a workflow lists it later, after steps that only read."""
+    if ctx.controller.model and ctx.controller.finalizer not in finalizers_of(ctx.raw) and _untouched(ctx):
+        ctx.obj  # noqa: B018  # so that an object that never fitted its model has no delete steps to wait for
     await ctx.add_finalizer()
+
+
+def _untouched(ctx: Context[Any, Any]) -> bool:
+    """Whether no step can have made anything for it. One that has may have lost its finalizer to `kubectl replace`."""
+    said = condition_of(ctx.raw, "Ready").get("message", "")
+    return ctx.raw["metadata"].get("generation") == 1 or str(said).startswith(f"{add_finalizer.name}: ")
 
 
 @step
@@ -132,7 +143,7 @@ class Workflow:
         self.steps = {each.name: each for each in (add_finalizer, remove_finalizer)}
         for stage in (*self.ensure, *self.delete, *self.sweep):
             for each in stage.steps:
-                if self.steps.setdefault(each.name, each) is not each:
+                if self.steps.setdefault(each.name, each) is not each or each.name in (RESTORE, LEFTOVERS):
                     raise UsageError(f"workflow {name} has two steps named {each.name}")
 
 

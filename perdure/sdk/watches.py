@@ -55,6 +55,12 @@ class Watch:
     optional: bool = False
 
 
+def apart(one: Watch, other: Watch) -> tuple[Watch, ...]:
+    """Both watches, or a single one if the first holds all that the second does."""
+    wide = one.namespace in ("", other.namespace) and one.name in ("", other.name) and one.trim in (None, other.trim)
+    return (joined(one, other),) if wide and one.labels.items() <= other.labels.items() else (one, other)
+
+
 def joined(one: Watch, other: Watch) -> Watch:
     """A watch of the same kind that holds all that either holds, and wakes all that either wakes."""
     if one == other:

@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from pydantic import field_validator
+
 from perdure import Controller, Model, Resource, Settings, Workflow, children, dig, effect, step
 from perdure.apis.builtin import CLUSTER_ROLE, CONFIG_MAP, DEPLOYMENT, JOB, POD, SECRET, SERVICE
 
@@ -79,6 +81,13 @@ class OrderSpec(Model):
     size: int = 1
     remark: str = ""
 
+    @field_validator("remark")
+    @classmethod
+    def _polite(cls, remark):
+        if remark == "rude":
+            raise ValueError("be polite")
+        return remark
+
 
 class Order(Resource, group=GROUP):
     spec: OrderSpec
@@ -89,6 +98,9 @@ def item(order) -> str:
 
 
 def cancel(ctx, task):
+    assert ctx.obj.spec.size
+    if folder(ctx).has("read-remark"):
+        folder(ctx).note("remark", ctx.obj.spec.remark)
     folder(ctx).note("cancel", task.record, task.key)
     if folder(ctx).has("fail-cancel"):
         raise OSError("the reply was lost")

@@ -86,14 +86,15 @@ def test_listing_delete_steps_loses_no_undo():
     ]
 
 
-def test_a_declared_watch_is_joined_with_that_of_children():
+def test_a_declared_watch_and_that_of_children_are_one_only_if_the_first_holds_both():
     declared = Watch(SECRET, wakes=lambda view, obj: [Key("a", "b")], namespace="a")
-    watched = controller(first, children(Gadget)(wanted), watches=[declared]).watched
-    secrets = watched[SECRET]
-    assert (secrets.labels, secrets.namespace, secrets.writes, len(secrets.indexes)) == ({}, "", True, 1)
-    assert secrets.wakes(None, {"metadata": {"name": "any"}}) == [Key("a", "b")]
-    assert watched[Gadget.KIND].labels == {}
-    assert watched[CONFIG_MAP].labels == {"perdure.io/owner": None}
+    trimmed = Watch(SERVICE, trim=lambda obj: {})
+    it, ours = controller(first, children(Gadget)(wanted), watches=[declared, trimmed]), {"perdure.io/owner": None}
+    selected = {kind: [(each.namespace, each.labels) for each in watches] for kind, watches in it.selections.items()}
+    assert selected[SECRET] == [("a", {}), ("", ours)]
+    assert selected[SERVICE] == [("", {}), ("", ours)]
+    assert (selected[Gadget.KIND], selected[CONFIG_MAP]) == ([("", {})], [("", ours)])
+    assert it.watched[SECRET].wakes(None, {"metadata": {"name": "any"}}) == [Key("a", "b")]
 
 
 def test_the_permissions_follow_from_the_steps():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from perdure import annotations_of
+from perdure import annotations_of, finalizers_of
 from perdure.testing import eventually
 from tests.sdk.gadgets import Order
 from tests.sdk.things import Thing
@@ -55,17 +55,41 @@ def test_a_record_that_is_wanted_again_after_half_an_undo_is_redone(kit):
     assert [each[1] for each in it.outside.journal("place")] == ["book", "book"]
 
 
-def test_a_copy_does_not_undo_the_original_and_a_broken_record_is_not_dropped(kit):
+def test_a_copy_does_not_undo_the_original(kit):
     it = Thing(kit, Order).set()
     annotations = annotations_of(it.ready())
     copy = Thing(kit, Order, "copy", it.namespace)
     copy.manifest["metadata"]["annotations"] = annotations
     copy.set(item="pen").ready()
     assert [each[0] for each in copy.outside.journal()] == ["place", "announce"]
+    copy.delete()
+    assert copy.outside.journal("cancel")[0][1] == "pen" and not it.outside.journal("cancel")
 
-    it.annotate({"perdure.io/order.place": "{"})
+
+def test_a_spec_that_no_longer_fits_is_undone_with_what_can_be_read(kit):
+    it = Thing(kit, Order).set()
+    it.ready()
+    it.set(remark="rude").says("Stalled", "spec.remark: Value error, be polite")
+    it.delete()
+    assert len(it.outside.journal("cancel")) == 1
+
+
+def test_an_undo_that_needs_the_bad_field_holds_the_object_and_names_the_way_out(kit):
+    it = Thing(kit, Order).set()
+    it.ready()
+    it.outside.put("read-remark")
+    it.set(remark="rude")
     kit.cluster.delete(it.manifest)
-    it.says("Stalled", "the annotation perdure.io/order.place cannot be read")
-    it.annotate({"perdure.io/order.place": annotations["perdure.io/order.place"]})
+    said = it.says("Stalled", "undo-place: the clean-up cannot go on")["message"]
+    assert "spec.remark" in said and "remove the finalizer perdure.io/order" in said
+    assert not it.outside.journal("cancel")
+    it.set()
     eventually(lambda: it.get() is None)
     assert len(it.outside.journal("cancel")) == 1
+
+
+def test_an_object_that_never_fitted_has_no_finalizer_to_wait_for(kit):
+    it = Thing(kit, Order)
+    for size in (1, 2):
+        it.set(remark="rude", size=size).says("Stalled", "be polite")
+        assert not finalizers_of(it.get())

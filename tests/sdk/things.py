@@ -9,11 +9,11 @@ from tests.support import ask_temporal
 
 
 class Thing:
-    def __init__(self, kit, model, name="it", namespace=None):
+    def __init__(self, kit, model, name="it", namespace=None, controller=None):
         self.kit, self.cluster, self.kind, self.name = kit, kit.cluster, model.KIND, name
         self.namespace = namespace or kit.cluster.namespace()
         self.outside = Folder(kit.lab.dir / "outside", Key(self.namespace, name))
-        self._id = f"{self.kind.name.lower()}/lab/{self.namespace}/{name}"
+        self._id = f"{controller or self.kind.name.lower()}/lab/{self.namespace}/{name}"
         metadata = {"name": name, "namespace": self.namespace}
         self.manifest = {"apiVersion": self.kind.api_version, "kind": self.kind.name, "metadata": metadata}
 
@@ -23,6 +23,17 @@ class Thing:
 
     def annotate(self, annotations):
         self.cluster.patch(self.kind, self.name, self.namespace, {"metadata": {"annotations": annotations}})
+
+    def replace(self, **spec):
+        """As `kubectl replace` does, which drops every annotation and finalizer."""
+
+        def replaced():
+            metadata = {**self.manifest["metadata"], "resourceVersion": self.get()["metadata"]["resourceVersion"]}
+            path = self.cluster.path(self.kind, self.name, self.namespace)
+            return self.cluster.request("PUT", path, {**self.manifest, "metadata": metadata, "spec": spec})
+
+        eventually(replaced)
+        return self
 
     def get(self):
         return self.cluster.get(self.manifest)
@@ -70,6 +81,12 @@ class Thing:
             return found
 
         return b"".join(event.SerializeToString() for event in self._temporal(events))
+
+    def run_length(self):
+        return self._temporal(lambda client: client.get_workflow_handle(self._id).describe()).history_length
+
+    def lose_workflow(self):
+        self._temporal(lambda client: client.get_workflow_handle(self._id).terminate())
 
     def passes(self):
         return self._temporal(lambda client: client.get_workflow_handle(self._id).query("describe"))["passes"]

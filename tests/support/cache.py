@@ -11,6 +11,6 @@ from perdure.sdk.settings import Settings
 async def bound(controller, settings=None):
     async with Clusters() as clusters:
         binding = Binding(controller, settings or Settings(), clusters)
-        for informer in binding.informers.values():
+        for informer in binding.watches.values():
             informer.synced = True
         yield binding

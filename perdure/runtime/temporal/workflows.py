@@ -79,6 +79,14 @@ class Workflows:
             raise
         return standing_of(run.raw_info) if run.status == WorkflowExecutionStatus.RUNNING else None
 
+    async def running(self, key: Key) -> frozenset[str]:
+        """Names the activities that its workflow is waiting for. Empty also if Temporal does not say."""
+        try:
+            run = await self.client.get_workflow_handle(self.id(key)).describe(rpc_timeout=_TIMEOUT)
+        except RPCError:
+            return frozenset()
+        return frozenset(f"{run.run_id}/{each.activity_id}" for each in run.raw_description.pending_activities)
+
     async def signal(self, key: Key, wake: Wake, title: str) -> None:
         searchable = self.searchable
         try:

@@ -17,13 +17,14 @@ from perdure.objects.kind import Key
 from perdure.runtime.wakes.pacer import Pacer
 from perdure.runtime.wakes.queue import Entry, Queue
 from perdure.runtime.wakes.roster import Gist, Roster
+from perdure.runtime.wakes.unheard import Unheard
 from perdure.telemetry import metrics
 
 log = logging.getLogger(__name__)
 
 _SENDERS = 16
 _BURST, _WAKES_PER_SECOND = 30, 10  # for one object
-_HOLD = 1.0
+_HOLD, _LONG_HOLD = 1.0, 5.0
 _HANDOVER = 0.1
 _GONE: Gist = ("Gone", "", "", False)
 
@@ -31,10 +32,10 @@ _GONE: Gist = ("Gone", "", "", False)
 class Dispatcher:
     """`send` delivers a wake, and returns whether it was accepted."""
 
-    def __init__(self, binding: Binding, send: Callable[[Key, Wake], Awaitable[bool]]) -> None:
+    def __init__(self, binding: Binding, send: Callable[[Key, Wake], Awaitable[bool]], unheard: Unheard) -> None:
         self.queue = Queue()
         self.roster = Roster()
-        self._binding, self._send = binding, send
+        self._binding, self._send, self._unheard = binding, send, unheard
         self._rate = Buckets(_BURST, _WAKES_PER_SECOND)
         self._pacer = Pacer()
         self._held_until: Recent[Key, float] = Recent(2000)
@@ -58,6 +59,7 @@ class Dispatcher:
         # A signal that meets the end of a run makes Temporal fail the run's last task, and repeat it.
         self._held_until[key] = time.monotonic() + (_HANDOVER if last or record.phase == "Gone" else 0)
         self._pacer.passed(key, record.phase)
+        self._unheard.forget(key)
         self.queue.hasten(key)
         metrics.PASSES.add(1, {**labels, "phase": record.phase})
         if since and record.phase in ("Ready", "Deleting", "Gone"):
@@ -86,8 +88,11 @@ class Dispatcher:
         entry.owed = True
         if wait := self._rate.take(key):
             return wait
+        if await self._unheard.covers(key, entry.wake):
+            return _LONG_HOLD
         await self._pacer.admit(key)
         if await self._send(key, entry.wake.model_copy(update={"versions": self._binding.marks()})):
+            self._unheard.sent(key, entry.wake)
             return 0
         self._pacer.release(key)
         return _HOLD

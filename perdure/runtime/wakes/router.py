@@ -8,7 +8,9 @@ import time
 from collections.abc import Iterable
 
 from perdure.durable.messages import Wake
+from perdure.engine import records
 from perdure.engine.binding import Binding
+from perdure.engine.calls import claims_alone_differ
 from perdure.objects.fields import annotations_of, suspended, terminating, version_of
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.names import RECONCILE
@@ -29,16 +31,18 @@ class Router:
         self._blank: set[Kind] = set()
 
     def __enter__(self) -> Router:
-        for kind, informer in self._binding.informers.items():
+        for informer in self._binding.watches.values():
             informer.listeners.append(self)
-            self._note(kind)
+            self._note(informer.selection.kind)
         return self
 
     def __exit__(self, *_: object) -> None:
-        for informer in self._binding.informers.values():
+        for informer in self._binding.watches.values():
             informer.listeners.remove(self)
 
     def changed(self, kind: Kind, old: Json | None, new: Json | None) -> None:
+        if old and new and annotations_of(old) != annotations_of(new) and claims_alone_differ(old, new):
+            return  # a wake could cancel the very call that has made the claim
         obj = new or old or {}
         key, watch = Key.of(obj), self._controller.watched[kind]
         verb = (
@@ -68,7 +72,7 @@ class Router:
 
     def newest(self, cause: str) -> None:
         """What changed last before a start is most likely to have work, so it goes first."""
-        lists = [(kind, informer.store.objects.values()) for kind, informer in self._binding.informers.items()]
+        lists = [(each.selection.kind, each.store.objects.values()) for each in self._binding.watches.values()]
         recent = [(kind, obj) for kind, objects in lists for obj in heapq.nlargest(_NEWEST, objects, key=version_of)]
         for kind, obj in sorted(recent, key=lambda each: version_of(each[1]), reverse=True):
             self.queue_all([Key.of(obj)] if kind == self._controller.kind else self._woken_by(kind, obj), cause)
@@ -96,6 +100,8 @@ class Router:
         asked = annotations_of(old).get(RECONCILE) != annotations_of(new).get(RECONCILE)
         if interrupt or asked or before.get("generation") != after.get("generation"):
             return Entry(wake.model_copy(update={"urgent": True, "interrupt": interrupt}))
+        if records.tampered(self._controller, old, new):
+            return Entry(wake, owed=True)  # only the workflow's copy can show what is missing
         same = {**old, "status": None, "metadata": {**before, "resourceVersion": after["resourceVersion"]}}
         status_only = self._controller.status is not None and same == {**new, "status": None}
         return Entry(
@@ -113,7 +119,6 @@ class Router:
         return [key for key in keys if not key.kind or self._binding.informers[self._controller.kind].synced]
 
     def _note(self, kind: Kind) -> None:
-        informer = self._binding.informers[kind]
-        if informer.synced:
+        if all(informer.synced for informer in self._binding.cache[kind].informers.values()):
             self._synced.add(kind)
-        (self._blank.add if informer.blank else self._blank.discard)(kind)
+        (self._blank.add if self._binding.blank(kind) else self._blank.discard)(kind)

@@ -11,6 +11,7 @@ from perdure.runtime.temporal.workflows import Workflows
 from perdure.runtime.wakes.audit import Audit
 from perdure.runtime.wakes.dispatcher import Dispatcher
 from perdure.runtime.wakes.router import Router
+from perdure.runtime.wakes.unheard import Unheard
 
 _CAUSE = "the operator's start"
 _PATIENCE = 10
@@ -20,7 +21,7 @@ class Watcher:
     def __init__(self, binding: Binding, workflows: Workflows, audit_interval: float) -> None:
         self.binding = binding
         self.workflows = workflows
-        self.dispatcher = Dispatcher(binding, workflows.wake)
+        self.dispatcher = Dispatcher(binding, workflows.wake, Unheard(workflows.running))
         self.audit = Audit(binding, workflows, self.dispatcher.roster, audit_interval)
         self.running = False
 
@@ -48,6 +49,8 @@ class Watcher:
 
 async def first_lists(binding: Binding) -> None:
     """Waits until every watch has tried to list, but only so long for another cluster."""
-    for kind, informer in sorted(binding.informers.items(), key=lambda each: each[0].cluster != LOCAL):
+    for informer in sorted(binding.watches.values(), key=lambda each: each.selection.kind.cluster != LOCAL):
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(informer.tried.wait(), None if kind.cluster == LOCAL else _PATIENCE)
+            await asyncio.wait_for(
+                informer.tried.wait(), None if informer.selection.kind.cluster == LOCAL else _PATIENCE
+            )

@@ -13,6 +13,7 @@ from perdure.runtime.wakes.audit import Audit
 from perdure.runtime.wakes.dispatcher import Dispatcher
 from perdure.runtime.wakes.queue import Entry, Queue
 from perdure.runtime.wakes.router import Router
+from perdure.runtime.wakes.unheard import Unheard
 from tests.support.cache import bound
 from tests.support.marker import MARKER
 
@@ -22,6 +23,10 @@ READY = ("Ready", "", "", False)
 def put(binding, kind, name, version=1, **fields):
     obj = {"metadata": {"namespace": "a", "name": name, "uid": name, "resourceVersion": str(version)}, **fields}
     binding.informers[kind].store.put(Key.of(obj), obj)
+
+
+async def nothing_runs(key):
+    return frozenset()
 
 
 @asynccontextmanager
@@ -39,7 +44,7 @@ async def dispatching():
         return woken
 
     async with bound(MARKER) as binding:
-        dispatcher = Dispatcher(binding, send)
+        dispatcher = Dispatcher(binding, send, Unheard(nothing_runs))
         task = asyncio.create_task(dispatcher.run())
         with Router(binding, dispatcher.queue) as router:
             yield binding, dispatcher, router, drained

@@ -1,0 +1,75 @@
+"""Tells whether a newer release of a controller runs beside this one, as in a rolling update.
+
+Each worker's identity names its release and its start, and Temporal lists the workers that poll a task queue.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import socket
+import sys
+import time
+from datetime import timedelta
+from functools import cache
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from perdure.base.digest import digest
+from perdure.runtime.temporal.workflows import Workflows
+
+_TIMEOUT = timedelta(seconds=10)
+_LONG_POLL = 75  # an idle worker asks again every minute
+_POD_OF_DEPLOYMENT = re.compile(r".+-([b-df-hj-np-tv-z2-9]{6,10})-[b-df-hj-np-tv-z2-9]{5}")
+_IDENTITY = re.compile(r".* \(release (\w+), since ([0-9.]+)\)")
+
+
+async def pollers(client: Client, task_queue: str) -> dict[str, float]:
+    """The workers that may still be polling, most recent first, each with when it last asked."""
+    request = DescribeTaskQueueRequest(
+        namespace=client.namespace,
+        task_queue=TaskQueue(name=task_queue),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+    )
+    found = (await client.workflow_service.describe_task_queue(request, retry=True, timeout=_TIMEOUT)).pollers
+    seen = sorted(((each.last_access_time.ToMilliseconds() / 1000, each.identity) for each in found), reverse=True)
+    return {identity: at for at, identity in seen if at > time.time() - _LONG_POLL}
+
+
+class Release:
+    """Taking one release for two only delays a deletion, until a pass runs on the replica that started last."""
+
+    def __init__(self, workflows: Workflows, traits: object) -> None:
+        """`traits` are what, besides the code, the operator was started with."""
+        host = socket.gethostname()
+        pod = _POD_OF_DEPLOYMENT.fullmatch(host)  # its name holds a hash of the whole pod template
+        self._workflows, self._since = workflows, time.time()
+        self._name = pod[1] if pod else digest([repr(traits), _code()])
+        self.identity = f"{os.getpid()}@{host} (release {self._name}, since {self._since:.2f})"
+
+    async def superseded(self) -> bool:
+        try:
+            seen = await pollers(self._workflows.client, self._workflows.task_queue)
+        except RPCError as error:
+            return error.status not in (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNIMPLEMENTED)
+        return self.superseded_among(seen)
+
+    def superseded_among(self, seen: dict[str, float]) -> bool:
+        """Whether another release began while this one ran: here, or in a worker that has since been restarted."""
+        found = ((_IDENTITY.fullmatch(identity), last) for identity, last in seen.items())
+        workers = [(match[1], float(match[2]), last) for match, last in found if match]
+        ours = [(self._since, math.inf), *((since, last) for name, since, last in workers if name == self._name)]
+        return any(first < since < last for name, since, _ in workers if name != self._name for first, last in ours)
+
+
+@cache
+def _code() -> str:
+    paths = sorted(
+        filter(None, (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())))
+    )
+    return digest([(path, (found := os.stat(path)).st_size, found.st_mtime) for path in paths if os.path.exists(path)])

@@ -1,0 +1,195 @@
+"""Which children are no longer wanted. A child belongs to its controller, so every step has a say."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
+from perdure.base.errors import Failed, Waiting
+from perdure.objects.errors import ApiError, KindMissing
+from perdure.objects.fields import annotations_of, finalizers_of, owned_by
+from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.objects.names import OWNER
+from perdure.sdk import records
+from perdure.sdk.context import Context
+from perdure.sdk.controller import Controller
+from perdure.sdk.ownership import Note, Owner, title
+from perdure.sdk.steps import Step
+
+Identity = tuple[str, str, Key]
+
+
+class Child(NamedTuple):
+    kind: Kind
+    obj: Json
+
+    @property
+    def identity(self) -> Identity:
+        return (*_sort(self.kind), Key.of(self.obj))
+
+    def __str__(self) -> str:
+        return title(self.kind, self.obj)
+
+
+class Family(Protocol):
+    """The children of one step."""
+
+    @property
+    def step(self) -> str: ...
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]: ...
+
+    @property
+    def held(self) -> bool: ...
+
+    async def wanted(self, ctx: Context[Any, Any]) -> dict[Identity, Child]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class ChildrenStep(Step):
+    family: Family = field(kw_only=True)
+
+
+def families(controller: Controller, kind: Kind) -> dict[str, Family]:
+    """The steps that may want such a child, in order."""
+    found = (step.family for step in controller.workflow.steps.values() if isinstance(step, ChildrenStep))
+    return {family.step: family for family in found if _sort(kind) in map(_sort, family.kinds)}
+
+
+class Wishes:
+    """What the steps other than one want. Each is asked once, and only if it matters."""
+
+    def __init__(self, ctx: Context[Any, Any], step: str) -> None:
+        self._ctx, self._step = ctx, step
+        self._wanted: dict[str, Collection[Identity] | None] = {}
+
+    async def may_want(self, step: str, child: Child) -> bool:
+        """True also if that step cannot tell yet, as when its function waits for something."""
+        if step == self._step or not (family := families(self._ctx.controller, child.kind).get(step)):
+            return False
+        if step not in self._wanted:
+            try:
+                self._wanted[step] = await family.wanted(self._ctx)
+            except Exception:
+                self._wanted[step] = None
+        wanted = self._wanted[step]
+        return wanted is None or child.identity in wanted
+
+    async def prune(self, stale: list[Child]) -> None:
+        ctx, unwanted = self._ctx, []
+        for child in stale:
+            if not any([await self.may_want(step, child) for step in families(ctx.controller, child.kind)]):
+                unwanted.append(child)
+        if unwanted and not await ctx.superseded():
+            await ctx.each(unwanted, lambda child: ctx.delete(*child))
+
+
+async def living(ctx: Context[Any, Any], kind: Kind) -> list[tuple[Child, Note]]:
+    """From the server, since the cache may lack a child whose creation got no reply. Orphans are left out."""
+    owner, found = Owner(ctx, kind), []
+    orphaning = "orphan" in finalizers_of(ctx.raw)  # --cascade=orphan
+    for obj in await ctx.select(kind, labels={OWNER: owner.label}, live=True):
+        orphan = owner.can_refer(obj) and (orphaning or not owned_by(obj, ctx.raw))
+        if (note := owner.note_on(obj)) and not orphan:
+            found.append((Child(kind, obj), note))
+    return found
+
+
+async def remove(ctx: Context[Any, Any], child: Child) -> None:
+    """Deletes a child, and waits until it has gone."""
+    await ctx.delete(*child)
+    key = Key.of(child.obj)
+    if left := await ctx.get(child.kind, key.name, key.namespace):
+        holders = ", ".join(finalizers_of(left))
+        why = f", and is held by {holders}" if holders else ""
+        raise Waiting(f"{child} is being deleted{why}", reason="ChildTerminating")
+
+
+class _Used(NamedTuple):
+    """An item of the record of kinds, which outlives a release."""
+
+    api_version: str
+    name: str
+    plural: str
+    namespaced: bool
+    cluster: str
+    referred: bool
+    """Whether Kubernetes deletes these children with their owner."""
+
+    @property
+    def kind(self) -> Kind:
+        return Kind(*self[:5])
+
+
+_USED = TypeAdapter(list[_Used])
+
+
+async def note_kinds(ctx: Context[Any, Any], wanted: Collection[Child]) -> None:
+    """A release that no longer names a kind has no other way to find its children."""
+    used, kinds = _used(ctx.controller, ctx.raw), {child.kind for child in wanted}
+    owners = {kind: Owner(ctx, kind) for kind in kinds}
+    now = {
+        _Used(kind.api_version, kind.name, kind.plural, kind.namespaced, kind.cluster, owners[kind].can_refer(obj))
+        for kind, obj in wanted
+    }
+    if ctx.kind.cluster == LOCAL and not now <= used:  # another cluster's objects can as a rule only be read
+        try:
+            await _write(ctx, used | now)
+        except ApiError as error:
+            if error.unanswered:
+                raise
+            ctx.warn(f"the kinds of its children are not noted, so a release that drops one cannot prune it: {error}")
+
+
+def retired_kinds(controller: Controller, obj: Json) -> list[_Used]:
+    """Those that no step names any more. On a deletion, those that Kubernetes will not clear up and no step will."""
+
+    def retired(used: _Used) -> bool:
+        steps = families(controller, used.kind).values()
+        return not (used.referred or any(each.held for each in steps)) if controller.deleting(obj) else not steps
+
+    return sorted(filter(retired, _used(controller, obj)))
+
+
+async def prune_retired(ctx: Context[Any, Any]) -> None:
+    async def prune(used: _Used) -> None:
+        try:
+            if used.cluster not in (LOCAL, *ctx.controller.clusters):
+                raise _unreachable(ctx, used, f"the controller no longer has the cluster {used.cluster}")
+            await ctx.each(await living(ctx, used.kind), lambda found: ctx.delete(*found[0]))
+        except KindMissing:
+            pass
+        except ApiError as error:
+            raise _unreachable(ctx, used, str(error)) if error.status == 403 else error from None
+        await _write(ctx, _used(ctx.controller, ctx.raw) - {used})
+
+    await ctx.each(retired_kinds(ctx.controller, ctx.raw), prune)
+
+
+def _unreachable(ctx: Context[Any, Any], used: _Used, cause: str) -> Failed:
+    key = records.kinds_key(ctx.controller)
+    way_out = f"Or delete them by hand, remove the annotation {key} and, {records.by_hand(ctx.controller)}"
+    message = f"an earlier release may have left children of the kind {used.name}: {cause}. Restore that access. "
+    return Failed(message + way_out, reason="LeftoverChildren")
+
+
+def _used(controller: Controller, obj: Json) -> set[_Used]:
+    try:
+        return set(_USED.validate_json(annotations_of(obj).get(records.kinds_key(controller), "[]")))
+    except ValidationError:
+        return set()
+
+
+async def _write(ctx: Context[Any, Any], used: Collection[_Used]) -> None:
+    text = orjson.dumps(sorted(map(tuple, used))).decode() if used else None
+    await records.write(ctx, {records.kinds_key(ctx.controller): text})
+
+
+def _sort(kind: Kind) -> tuple[str, str]:
+    """The group counts, and the version does not."""
+    return kind.cluster, kind.resource

@@ -1,0 +1,54 @@
+"""Records: the annotations in which steps note what they have made. The engine keeps them from being lost."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from perdure.base.digest import digest
+from perdure.objects.fields import annotations_of
+from perdure.objects.kind import Json
+from perdure.objects.names import PREFIX
+from perdure.sdk.context import Context
+from perdure.sdk.controller import Controller
+
+EDITED = "edited"
+"""In place of the revision, it says that a person has changed the records on purpose."""
+
+_LONGEST_NAME = 63  # of an annotation, after its prefix
+
+
+def step_key(controller: Controller, step: str) -> str:
+    name = f"{controller.name}.{step}"
+    return PREFIX + (name if len(name) <= _LONGEST_NAME else f"{name[:54]}-{digest(name)}")
+
+
+def kinds_key(controller: Controller) -> str:
+    """A step's name has no dot, so this is no step's key, and neither is the next."""
+    return f"{PREFIX}{controller.name}.children.kinds"
+
+
+def revision_key(controller: Controller) -> str:
+    return f"{PREFIX}{controller.name}.records.revision"
+
+
+def is_steps(controller: Controller, key: str) -> bool:
+    """Whether it is the record of a step, in this release or any other."""
+    prefix = f"{PREFIX}{controller.name}."
+    return key.startswith(prefix) and "." not in key.removeprefix(prefix)
+
+
+def is_record(controller: Controller, key: str) -> bool:
+    return key in controller.records or is_steps(controller, key) or key == kinds_key(controller)
+
+
+def texts_on(controller: Controller, obj: Json) -> dict[str, str]:
+    return {key: text for key, text in annotations_of(obj).items() if is_record(controller, key)}
+
+
+async def write(ctx: Context[Any, Any], texts: dict[str, str | None]) -> None:
+    await ctx.update(ctx.kind, ctx.raw, {"metadata": {"annotations": texts}})
+
+
+def by_hand(controller: Controller) -> str:
+    """For a message that asks for a record to be changed or removed."""
+    return f"in the same edit, set the annotation {revision_key(controller)} to {EDITED}"
