@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import io
 import json
 import logging
 import sys
@@ -48,7 +50,8 @@ def _objects(ctx: typer.Context, incomplete: str) -> list[str]:
             return await completions(fleet, incomplete, ctx.params.get("namespace") or "")
 
     try:
-        return asyncio.run(look())
+        with contextlib.redirect_stderr(io.StringIO()):  # where a credential plugin would prompt
+            return asyncio.run(look())
     except (UsageError, ApiError, TimeoutError):
         return []
 

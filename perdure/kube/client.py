@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import os
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import contextmanager
-from importlib.metadata import version
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from urllib.parse import quote, urlencode
 
 import aiohttp
@@ -15,7 +13,8 @@ from yarl import URL
 
 from perdure.base.errors import UsageError
 from perdure.kube.config import Connection, Credentials
-from perdure.objects.errors import ApiError, KindMissing, NotFound, Untrusted
+from perdure.kube.transport import Transport, failures
+from perdure.objects.errors import ApiError, KindMissing, NotFound
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.telemetry import traces
 
@@ -26,9 +25,9 @@ APPLY = "application/apply-patch+yaml"
 
 _PAGE = 500
 _THROTTLED_TRIES = 5
-_TIMEOUT = aiohttp.ClientTimeout(total=10, sock_connect=3)
-_LIST_TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=3)
-_AGENT = f"perdure/{version('perdure')}"
+_QUICK = aiohttp.ClientTimeout(10)
+_SLOW = aiohttp.ClientTimeout(70)  # the server gives up after 60 s, and a list or a write behind webhooks may need them
+_WATCH_GRACE_SECONDS = 7
 
 Query = Mapping[str, str | int]
 
@@ -39,12 +38,11 @@ class Client:
     def __init__(self, credentials: Credentials, cluster: str = LOCAL) -> None:
         self.credentials = credentials
         self._where = "" if cluster == LOCAL else f" in the {cluster} cluster"
-        self._http = _session(limit=64)
-        self._streams = _session(limit=0)  # a watch holds its connection, and must not starve requests
+        self._transport = Transport()
 
     async def close(self) -> None:
-        await self._http.close()
-        await self._streams.close()
+        await self.credentials.close()
+        await self._transport.close()
 
     async def get(self, kind: Kind, key: Key) -> Json | None:
         """None only if the server says that this object does not exist."""
@@ -62,7 +60,7 @@ class Client:
         query = {"limit": _PAGE, **(query or {})}
         while True:
             page = await self.request(
-                "GET", path(kind, Key(namespace, "")), f"list {kind.resource}", query=query, timeout=_LIST_TIMEOUT
+                "GET", path(kind, Key(namespace, "")), f"list {kind.resource}", query=query, timeout=_SLOW
             )
             page["items"] = page.get("items") or []
             for item in page["items"]:
@@ -97,17 +95,15 @@ class Client:
         """None once the server has accepted the watch, then its events until the server ends it."""
         request = f"watch {kind.resource}{self._where}"
         query = {**query, "watch": "1", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
-        # A frozen server never ends the stream.
-        timeout = aiohttp.ClientTimeout(total=seconds + min(seconds, 10), sock_connect=3)
-        target = path(kind, Key(namespace, ""))
-        with _transport_errors(request):
-            async with await self._send(self._streams, "GET", target, request, None, query, "", timeout) as reply:
-                yield None
-                async for line in lines_of(reply):
-                    event = orjson.loads(line)
-                    if event["type"] == "ERROR":
-                        raise _error(request, event["object"].get("code", 500), event["object"])
-                    yield event
+        # A frozen server, or a connection that has died silently, never ends the stream.
+        timeout = aiohttp.ClientTimeout(seconds + min(seconds, _WATCH_GRACE_SECONDS))
+        async with self._reply("GET", path(kind, Key(namespace, "")), request, None, query, "", timeout) as reply:
+            yield None
+            async for line in lines_of(reply):
+                event = _decode(request, line)
+                if event["type"] == "ERROR":
+                    raise _error(request, event["object"].get("code", 500), event["object"])
+                yield event
 
     async def request(
         self,
@@ -117,21 +113,19 @@ class Client:
         body: object = None,
         query: Query | None = None,
         content_type: str = "application/json",
-        timeout: aiohttp.ClientTimeout = _TIMEOUT,
+        timeout: aiohttp.ClientTimeout | None = None,
     ) -> Json:
         """`request` says what is being done, such as "get Service a/b", for the error and the span."""
         request += self._where
         data = None if body is None else _encode(body, content_type)
-        with traces.call(request, method), _transport_errors(request):
-            async with await self._send(
-                self._http, method, target, request, data, query, content_type, timeout
-            ) as reply:
-                answer: Json = orjson.loads(await reply.read())
-                return answer
+        timeout = timeout or (_QUICK if method == "GET" else _SLOW)
+        with traces.call(request, method):
+            async with self._reply(method, target, request, data, query, content_type, timeout) as reply:
+                return _decode(request, await reply.read())
 
-    async def _send(
+    @asynccontextmanager
+    async def _reply(
         self,
-        session: aiohttp.ClientSession,
         method: str,
         target: str,
         request: str,
@@ -139,26 +133,22 @@ class Client:
         query: Query | None,
         content_type: str,
         timeout: aiohttp.ClientTimeout,
-    ) -> aiohttp.ClientResponse:
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         rejected: Connection | None = None
         throttled = 0
         while True:
-            connection = await self.credentials.connection(rejected)
-            reply = await session.request(
-                method,
-                URL(connection.server + target + (f"?{urlencode(query)}" if query else ""), encoded=True),
-                data=data,
-                headers={**connection.headers, "Content-Type": content_type} if data else connection.headers,
-                ssl=connection.tls,
-                server_hostname=connection.server_name,
-                proxy=connection.proxy,
-                timeout=timeout,
-                allow_redirects=False,
-            )
-            if reply.status < 300:
-                return reply
-            async with reply:
-                text = await reply.read()
+            try:
+                connection = await self.credentials.connection(rejected)
+            except UsageError as error:
+                raise ApiError(request, 401, str(error)) from None
+            url = URL(connection.server + target + (f"?{urlencode(query)}" if query else ""), encoded=True)
+            headers = [*connection.headers, ("Content-Type", content_type)] if data else connection.headers
+            with failures(request, connection.route):
+                async with await self._transport.send(connection.route, method, url, headers, data, timeout) as reply:
+                    if reply.status < 300:
+                        yield reply
+                        return
+                    text = await reply.read()
             if reply.status == 401 and rejected is None:
                 rejected = connection
             elif reply.status == 429 and (throttled := throttled + 1) < _THROTTLED_TRIES:
@@ -185,20 +175,20 @@ async def lines_of(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         partial.append(rest)
 
 
-def _session(limit: int) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=limit, keepalive_timeout=60),
-        headers={"User-Agent": _AGENT, "Accept": "application/json"},
-        cookie_jar=aiohttp.DummyCookieJar(),
-    )
-
-
 def _encode(body: object, content_type: str) -> bytes:
     data = orjson.dumps(body)
     if content_type != APPLY or (data.isascii() and b"\x7f" not in data):
         return data
     # An apply is parsed as YAML, which refuses surrogate escapes and alters some raw characters.
     return "".join(f"\\u{ord(c):04x}" if 0x7F <= ord(c) <= 0xFFFF else c for c in data.decode()).encode()
+
+
+def _decode(request: str, text: bytes) -> Json:
+    try:
+        answer: Json = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        raise ApiError(request, 0, "the answer is not JSON") from None
+    return answer
 
 
 def _status(text: bytes) -> Json:
@@ -217,25 +207,3 @@ def _error(request: str, code: int, status: Json) -> ApiError:
     if details.get("name"):
         return NotFound(request, code, message)
     return KindMissing(request, code, "the server does not serve this kind (is its CRD installed?)")
-
-
-@contextmanager
-def _transport_errors(request: str) -> Iterator[None]:
-    try:
-        yield
-    except aiohttp.ClientConnectorCertificateError as error:
-        problem = getattr(error.certificate_error, "verify_message", "") or "it is not trusted"
-        raise Untrusted(request, 0, f"the certificate of {error.host} does not verify: {problem}") from None
-    except aiohttp.ClientConnectorError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 1 else error.strerror
-        raise ApiError(request, 0, f"{error.host}:{error.port} is unreachable ({cause})") from None
-    except TimeoutError:
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise asyncio.CancelledError from None  # aiohttp loses a cancellation that coincides with its timeout
-        raise ApiError(request, 0, "the server did not answer in time") from None
-    except (aiohttp.ClientError, OSError):
-        raise ApiError(request, 0, "the connection to the server broke") from None
-    except orjson.JSONDecodeError:
-        raise ApiError(request, 0, "the answer is not JSON") from None
-    except UsageError as error:
-        raise ApiError(request, 401, str(error)) from None

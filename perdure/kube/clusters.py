@@ -16,7 +16,7 @@ class Clusters:
     """Make it inside the event loop, in an `async with` block."""
 
     def __init__(
-        self, kubeconfig: str = "", context: str = "", cluster_id: str = "", watch_seconds: float = 300
+        self, kubeconfig: str = "", context: str = "", cluster_id: str = "", watch_seconds: float = 30
     ) -> None:
         self.local = Client(Credentials(kubeconfig or None, context or None))
         self.informers: dict[tuple[Client, Selection], Informer] = {}

@@ -8,7 +8,9 @@ import logging
 import socket
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
 
 from perdure.apis.builtin import LEASE
 from perdure.kube.client import Client
@@ -18,7 +20,10 @@ from perdure.objects.kind import Json, Key
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 _RELEASE_SECONDS = 4
+_LEAST_PATIENCE = 3
 
 
 class Election:
@@ -67,7 +72,7 @@ class Election:
                 self._claim = None
 
     async def _contend(self) -> bool:
-        lease = self._held or await self._client.get(LEASE, self._key)
+        lease = self._held or await self._in_time(partial(self._client.get, LEASE, self._key))
         spec = lease.get("spec", {}) if lease else {}
         if spec != self._seen:
             self._seen, self._changed = spec, time.monotonic()
@@ -85,7 +90,7 @@ class Election:
                 "leaseTransitions": spec.get("leaseTransitions", -1) + 1,
             }
         # A stop lets it finish, or it could land after the release.
-        self._claim = asyncio.create_task(self._write(lease, claim))
+        self._claim = asyncio.create_task(self._in_time(partial(self._write, lease, claim)))
         self._held = await asyncio.shield(self._claim)
         return True
 
@@ -95,6 +100,14 @@ class Election:
             return await self._client.create(LEASE, {"metadata": meta, "spec": spec})
         precondition = {"resourceVersion": lease["metadata"]["resourceVersion"]}
         return await self._client.patch(LEASE, self._key, {"metadata": precondition, "spec": spec})
+
+    async def _in_time(self, request: Callable[[], Awaitable[T]]) -> T:
+        """Other writes wait as long as the server may take. This one must leave time to try again."""
+        try:
+            async with asyncio.timeout(max(self._seconds / 3, _LEAST_PATIENCE)):
+                return await request()
+        except TimeoutError:
+            raise ApiError(f"contend for Lease {self._key}", 0, "the server did not answer in time") from None
 
     def _expired(self) -> bool:
         return time.monotonic() - self._changed > self._seconds

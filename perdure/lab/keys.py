@@ -16,7 +16,7 @@ from perdure.lab.network import HOST
 
 
 def write_keys(folder: Path) -> None:
-    """Writes `ca.crt`, `server.crt` and `server.key` for loopback, and `tokens.key` to sign tokens with."""
+    """Writes `ca.crt`, `ca.key`, `server.crt` and `server.key` for loopback, and `tokens.key` to sign tokens with."""
     ca_key, server_key, token_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(3))
     # Python 3.13 verifies strictly: it wants the key identifiers, and the CA's key usage.
     signs_certificates = x509.KeyUsage(
@@ -44,7 +44,7 @@ def write_keys(folder: Path) -> None:
     )
     for name, certificate in (("ca.crt", ca), ("server.crt", server)):
         (folder / name).write_bytes(certificate.sign(ca_key, hashes.SHA256()).public_bytes(Encoding.PEM))
-    for name, key in (("server.key", server_key), ("tokens.key", token_key)):
+    for name, key in (("ca.key", ca_key), ("server.key", server_key), ("tokens.key", token_key)):
         (folder / name).write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()))
 
 

@@ -55,6 +55,7 @@ def api_server(name: str, port: int, etcd_port: int, *, audited: bool) -> list[s
         f"--etcd-servers=http://{HOST}:{etcd_port}",
         f"--etcd-prefix=/{name}",
         "--authorization-mode=RBAC",
+        f"--client-ca-file={name}/ca.crt",
         f"--token-auth-file={name}/tokens.csv",
         f"--service-account-issuer=https://{name}.lab.invalid",
         f"--service-account-key-file={name}/tokens.key",

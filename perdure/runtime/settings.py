@@ -23,7 +23,7 @@ class ClusterSettings(Settings):
     cluster_id: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{0,63}$")] = ""
     """Names this cluster in workflow ids and task queues. Default: from the uid of the Namespace kube-system."""
 
-    def clusters(self, watch_seconds: float = 300) -> Clusters:
+    def clusters(self, watch_seconds: float = 30) -> Clusters:
         from perdure.kube.clusters import Clusters  # slow to import, and `--help` can do without
 
         return Clusters(self.kubeconfig, self.context, self.cluster_id, watch_seconds)
@@ -40,8 +40,8 @@ class RunSettings(Settings):
     """How long a silent leader keeps the Lease."""
     audit_interval: Duration = 60
     """How often open workflows are compared with the objects that need one."""
-    watch_timeout: Duration = 300
-    """How long a watch lasts before it is renewed, and so how long one can be silently dead."""
+    watch_timeout: Duration = 30
+    """How long a watch lasts before it is renewed. One that has died silently is noticed up to 7 s after that."""
     max_cached_workflows: Annotated[int, Field(ge=2)] = 1000
     """Workflows that each controller keeps in memory. Others are replayed when they wake."""
     health_probe_bind_address: Address = ""

@@ -99,3 +99,12 @@ def test_a_replica_that_stops_leaves_its_successor_the_lease(cluster, proxy, key
     with proxy.hold_request(verb="patch", times=1) as renewal:
         asyncio.run(run())
     assert holder() == "successor"
+
+
+def test_a_renewal_that_gets_no_answer_is_given_up_and_tried_again(proxy, key):
+    async def run():
+        async with contending(proxy.kubeconfig, key):
+            await until(lambda: len(proxy.requests(verb="patch")) > 1)
+
+    with proxy.hold_request(verb="patch", times=1):
+        asyncio.run(run())
