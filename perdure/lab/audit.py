@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -48,9 +50,10 @@ class Audit:
         self._log, self._user_agent = log, user_agent
         self._offset = log.stat().st_size
         self._requests: dict[str, Request] = {}
+        self._run_out: Counter[object] = Counter()
 
     def requests(self, namespace: str | None = None) -> list[Request]:
-        """In order of arrival. A watch counts once, when it is opened."""
+        """In order of arrival. A watch counts once, when it is opened, and not when it is renewed after its time."""
         self._read()
         return [request for request in self._requests.values() if namespace in (None, request.namespace)]
 
@@ -73,6 +76,8 @@ class Audit:
 
     def _note(self, event: Json) -> None:
         key, target = event["auditID"], event.get("objectRef", {})
+        if self._renewal(event):
+            return
         if event["stage"] == "RequestReceived":
             self._requests[key] = Request(
                 verb=event["verb"],
@@ -86,3 +91,23 @@ class Audit:
             # The name of a created object is in the body, which had not been read at first.
             status = event.get("responseStatus", {}).get("code")
             self._requests[key] = replace(request, name=target.get("name", request.name), status=status)
+
+    def _renewal(self, event: Json) -> bool:
+        """Whether it opens a watch that the server has just ended at its timeout, with no list in between."""
+        uri = urlsplit(event["requestURI"])
+        query = parse_qs(uri.query)
+        watch = (
+            event["user"].get("username"),
+            uri.path,
+            str(query.get("labelSelector")),
+            str(query.get("fieldSelector")),
+        )
+        if event["verb"] == "list":
+            del self._run_out[watch]
+        elif event["verb"] == "watch" and event["stage"] == "ResponseComplete" and "timeoutSeconds" in query:
+            began, ended = (datetime.fromisoformat(event[f"{each}Timestamp"]) for each in ("requestReceived", "stage"))
+            self._run_out[watch] += (ended - began).total_seconds() >= int(query["timeoutSeconds"][0])
+        elif event["verb"] == "watch" and event["stage"] == "RequestReceived" and self._run_out[watch]:
+            self._run_out[watch] -= 1
+            return True
+        return False

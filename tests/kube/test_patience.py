@@ -103,9 +103,11 @@ def test_a_watch_is_renewed_without_a_list(cluster, ns):
         await until(lambda: len(proxy.requests(verb="watch")) == 3)
         watching.cancel()
 
+    audit = cluster.audit()
     with Proxy(cluster) as proxy:
         with_client(proxy.kubeconfig, run)
         assert [call.verb for call in proxy.requests()][:4] == ["list", "watch", "watch", "watch"]
+    assert [each.verb for each in audit.requests(ns)] == ["list", "watch"], "the lab counts a renewed watch once"
 
 
 @pytest.mark.parametrize("given", [[], [RunSettings().watch_timeout]], ids=["commands", "operator"])
