@@ -11,9 +11,11 @@ from perdure.apis.builtin import SERVICE
 
 def apischeme() -> Controller:
     from activities.apischeme.connection import PERMISSIONS
+    from activities.apischeme.ledger import LEDGER
     from activities.apischeme.rules import FINALIZER
     from activities.apischeme.settings import APISchemeSettings
     from activities.apischeme.status import ALL_READY, report_state
+    from activities.apischeme.unconfirmed import UNCONFIRMED
     from perdure.apis.openshift import APIScheme
     from watchers.apischeme import WATCHES, ignores
     from workflows.apischeme import WORKFLOW
@@ -30,6 +32,7 @@ def apischeme() -> Controller:
         check_every=lambda settings: settings.dns_check_interval,
         max_retry_delay=lambda settings: settings.dns_check_interval,
         gauges=[ALL_READY],
+        records=[LEDGER, UNCONFIRMED],
         permissions=PERMISSIONS,
     )
 

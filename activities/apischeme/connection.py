@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import re
 
 from activities.apischeme.cloud import (
     SECRET_NAMES,
@@ -15,11 +16,17 @@ from activities.apischeme.cloud import (
 )
 from activities.apischeme.settings import SchemeContext
 from activities.apischeme.status import NO_CLIENT
-from perdure import ApiError, Failed, Json, Kind, Permission, Refused
+from perdure import ApiError, Failed, Json, Kind, Permission, Refused, disclose
 from perdure.apis.builtin import CONFIG_MAP, SECRET
 from perdure.apis.openshift import DNS, INFRASTRUCTURE
 
 _INSTALL_CONFIG = "cluster-config-v1"
+
+# What a file of credentials holds besides secrets, and errors must be able to name.
+_WORDS = re.compile(r"aws_\w*(?:key_id|access_key|token)|credential_(?:process|source)|(?:service|external)_account")
+_SETTINGS = re.compile(
+    r"\b(role_arn|web_identity_token_file|project_id|client_email|audience|file|\w+_ur[il])\"?\s*[:=]\s*\"?([^\"\n]+)"
+)
 
 PERMISSIONS = (
     Permission(INFRASTRUCTURE, ["get"], names=["cluster"]),
@@ -39,10 +46,17 @@ async def connect(ctx: SchemeContext) -> Cloud:
         platform = platform_of(infrastructure, dns, config)
         secret = await ctx.get(SECRET, platform.secret_name, SECRET_NAMESPACE, live=True)
         data = None if secret is None else {k: base64.b64decode(v or "") for k, v in (secret.get("data") or {}).items()}
+        _disclose_settings(data or {})
         return await ctx.probe(_connector.connect, platform, data)
     except (ApiError, CloudError) as error:
         outcome = Refused if isinstance(error, Refused) else Failed
         raise outcome(f"Couldn't create a Cloud Client: {error}", reason=NO_CLIENT) from None
+
+
+def _disclose_settings(data: dict[str, bytes]) -> None:
+    for text in (value.decode(errors="replace") for value in data.values()):
+        for public in (*_WORDS.findall(text), *(part for setting in _SETTINGS.findall(text) for part in setting)):
+            disclose(public)
 
 
 async def _setting(ctx: SchemeContext, kind: Kind) -> Json | None:

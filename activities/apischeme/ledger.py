@@ -14,6 +14,9 @@ from perdure.apis.openshift import API_SCHEME
 
 LEDGER = "perdure.io/published-dns"
 DAMAGED = f"the annotation {LEDGER} is not a JSON object from each dnsName to a list of targets"
+BY_HAND = (
+    "mend it or remove it and, in the same edit, set the annotation perdure.io/apischeme.records.revision to edited"
+)
 
 Ledger = dict[str, list[str]]
 
@@ -49,7 +52,7 @@ async def enter(ctx: SchemeContext, name: str, targets: list[str] | None) -> Non
     """Sets a name's entry in the ledger, or with None drops it."""
     if is_damaged(ctx.raw):
         # Writing over it would forget records that a person can still recover.
-        raise Refused(f"{DAMAGED}: mend it or remove it", reason="DamagedLedger")
+        raise Refused(f"{DAMAGED}: {BY_HAND}", reason="DamagedLedger")
     ledger = ledger_of(ctx.raw)
     if ledger.get(name) != targets:
         ledger.pop(name, None)

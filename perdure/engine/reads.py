@@ -22,6 +22,7 @@ from perdure.objects.fields import has_labels, selector, version_of
 from perdure.objects.index import Index
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import plain
+from perdure.objects.refusals import due_to_namesake
 from perdure.objects.secrets import collect, is_secret, shown_by
 from perdure.sdk.access import Amend, Notice, Write
 from perdure.sdk.context import Context
@@ -192,12 +193,12 @@ class Reads(ABC):
         return False
 
     async def vet(self, write: Write) -> None:
-        """Raises if the server would find a creation invalid. Other refusals may be due to the object in its way."""
+        """Raises if the server would refuse a creation even without the object in its way."""
         self.concealed(write.kind, write.wanted)
         try:
             await self.binding.clients[write.kind.cluster].create(write.kind, plain(write.wanted), dry_run=True)
         except ApiError as error:
-            if error.unanswered or (error.status == 422 and "already allocated" not in error.message):
+            if not due_to_namesake(error):
                 raise
 
     def active(self) -> bool:

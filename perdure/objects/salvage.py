@@ -61,7 +61,7 @@ def _lenient(model: type[BaseModel]) -> type[BaseModel]:
             except Exception:
                 return _UNREADABLE
 
-    def complete(_: Any, data: Any, validate: Any, /) -> Any:
+    def complete(data: Any, validate: Any) -> Any:
         try:
             return validate(data)
         except ValidationError as error:

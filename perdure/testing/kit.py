@@ -83,7 +83,7 @@ class Kit:
         env: Mapping[str, str | Path] | None = None,
         sample: int | None = None,
     ) -> FaultReport:
-        """Fails unless the controller survives a crash or a lost reply at every write, and every missed event.
+        """Fails unless the controller survives every fault of the harness, such as a crash at each write.
 
         Given a manifest, it has that object created, patched with `change` and deleted, each time in a new namespace.
         That namespace's name replaces the word NAME in both. `outside` is given it too, and returns what the outside

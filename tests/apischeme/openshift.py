@@ -14,6 +14,7 @@ SERVICES = "openshift-kube-apiserver"
 DOMAIN = "blue.fleet.example"
 FINALIZER = "dns.cloudingress.managed.openshift.io"
 LEDGER = "perdure.io/published-dns"
+REVISION = "perdure.io/apischeme.records.revision"
 UNCONFIRMED = "perdure.io/unconfirmed-dns"
 OFFICE, VPN = "198.51.100.0/24", "203.0.113.0/24"
 

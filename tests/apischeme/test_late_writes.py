@@ -9,7 +9,7 @@ from perdure import annotations_of, finalizers_of
 from perdure.apis.builtin import SERVICE
 from perdure.apis.openshift import API_SCHEME
 from perdure.testing import eventually
-from tests.apischeme.openshift import CANNOT, HELD_UP, READY, SERVICES, UNCONFIRMED
+from tests.apischeme.openshift import CANNOT, HELD_UP, READY, REVISION, SERVICES, UNCONFIRMED
 from tests.apischeme.sites import AwsSite, await_a_check
 
 on_aws = pytest.mark.parametrize("site", [AwsSite], ids=["aws"], indirect=True)
@@ -28,7 +28,8 @@ def expire(cluster, kind, obj):
     """Spares the test a quarter of an hour."""
     text = json.dumps([note | {"until": "2020-01-01T00:00:00Z"} for note in notes(obj)])
     meta = obj["metadata"]
-    cluster.patch(kind, meta["name"], meta["namespace"], {"metadata": {"annotations": {UNCONFIRMED: text}}})
+    edit = {UNCONFIRMED: text} | ({REVISION: "edited"} if REVISION in annotations_of(obj) else {})
+    cluster.patch(kind, meta["name"], meta["namespace"], {"metadata": {"annotations": edit}})
 
 
 def lands_and_is_removed(site, land, name, target):

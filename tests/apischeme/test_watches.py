@@ -21,6 +21,7 @@ from tests.apischeme.openshift import (
     NOT_READY,
     OFFICE,
     READY,
+    REVISION,
     SERVICES,
     VPN,
     Scheme,
@@ -111,7 +112,9 @@ def test_bad_input_is_named_loses_nothing_and_can_be_deleted(lab, schemes):
     assert scheme.service()["spec"]["loadBalancerSourceRanges"] == [VPN]
     scheme.edit(dnsName=scheme.name)
     eventually(scheme.says(READY))
-    scheme.patch({"metadata": {"annotations": {LEDGER: "{oops"}}})
+    scheme.patch({"metadata": {"annotations": {LEDGER: None}}})
+    eventually(lambda: scheme.ledger() == {scheme.name: [host]})
+    scheme.patch({"metadata": {"annotations": {LEDGER: "{oops", REVISION: "edited"}}})
     scheme.edit(allowedCIDRBlocks=[OFFICE])
     eventually(scheme.says(CANNOT, LEDGER))
     assert scheme.service()["spec"]["loadBalancerSourceRanges"] == [VPN]

@@ -87,12 +87,19 @@ def limit_slices(cluster, name, most):
     cluster.patch_status(quota, "slices", name, {"hard": {counted: most}, "used": {counted: used}})
 
 
-@pytest.mark.parametrize(("reason", "event"), [("Invalid", "EndpointSliceRejected")])
+@pytest.mark.parametrize(("reason", "event"), [("Invalid", "EndpointSliceRejected"), ("Forbidden", "ReconcileFailed")])
 def test_a_change_of_address_type_that_a_policy_denies_keeps_the_mirror(cluster, name, reason, event):
     with denying(cluster, ENDPOINT_SLICE, name, local_slice(name, "sample"), reason):
         to_ipv6(cluster, name)
         assert DENIAL in warning(cluster, name, event)["message"]
         assert mirrored(cluster, name)["a"] == ["10.1.0.1"]
+
+
+def test_a_quota_that_would_still_be_exceeded_keeps_the_mirror(cluster, name):
+    limit_slices(cluster, name, 1)
+    to_ipv6(cluster, name)
+    assert "exceeded quota" in warning(cluster, name, "ReconcileFailed")["message"]
+    assert mirrored(cluster, name)["a"] == ["10.1.0.1"]
 
 
 def test_a_quota_that_the_old_mirror_fills_does_not_stop_its_replacement(cluster, name):

@@ -166,7 +166,7 @@ def test_children_with_the_wrong_immutable_fields_are_replaced(cluster, name):
     assert children["RoleBinding/sesame"]["roleRef"]["name"] == "sesame-certgen"
 
 
-@pytest.mark.parametrize("reason", ["Invalid"])
+@pytest.mark.parametrize("reason", ["Invalid", "Forbidden"])
 def test_a_child_whose_replacement_would_be_refused_stays(cluster, name, reason):
     right, app = manifests(sesame(name)), {"app": "other"}
     cluster.create(right[f"Namespace/{name}"])

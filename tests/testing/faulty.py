@@ -13,10 +13,11 @@ def manifest(kind, name, **labels):
     return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata}
 
 
-def controller(name, run, wakes=None):
+def controller(name, run, wakes=None, undo=None, remote=False, **options):
     labels = {"faulty": name}
     watches = [Watch(CONFIG_MAP, labels=labels), Watch(SECRET, labels=labels, wakes=wakes)]
-    return Controller(name, CONFIG_MAP, Workflow(name, ensure=[step(run)]), watches=watches, status=None)
+    workflow = Workflow(name, ensure=[step(remote=remote, undo=undo and step(undo))(run)])
+    return Controller(name, CONFIG_MAP, workflow, watches=watches, status=None, **options)
 
 
 async def has(ctx, suffix):
@@ -64,6 +65,23 @@ async def act_on_a_passing_state(ctx):
         await make(ctx, "second")
 
 
+async def remove_noted(ctx):
+    if (noted := annotations_of(ctx.raw).get("made")) and (child := await has(ctx, noted)):
+        await ctx.delete(SERVICE_ACCOUNT, child)
+
+
+async def move_by_a_note(ctx):
+    wanted = ctx.raw["data"]["wanted"]
+    if annotations_of(ctx.raw).get("made") != wanted:
+        await remove_noted(ctx)
+        await ctx.update(CONFIG_MAP, ctx.raw, {"metadata": {"annotations": {"made": wanted}}})
+    if not await has(ctx, wanted):
+        await make(ctx, wanted)
+
+
+forgetful = controller("forgetful", move_by_a_note, undo=remove_noted)
+mindful = controller("mindful", move_by_a_note, undo=remove_noted, records=["made"])
+hasty = controller("hasty", name_at_random, remote=True)
 halfway = controller("halfway", take_first_for_both)
 careless = controller("careless", name_at_random)
 trusting = controller("trusting", copy_once_from_cache)
@@ -104,3 +122,18 @@ class Scenario:
             lab.cluster.delete(child)
         for kind, each in ((CONFIG_MAP, name), (SECRET, name), (SERVICE_ACCOUNT, f"{name}-bystander")):
             lab.cluster.delete(kind, each, HOME)
+
+
+class Move(Scenario):
+    """The ConfigMap asks for the first child, then for the second in its place, and takes that along when it goes."""
+
+    def create(self, lab, name):
+        lab.cluster.create(manifest(CONFIG_MAP, name, **self.labels) | {"data": {"wanted": "first"}})
+
+    def change(self, lab, name):
+        lab.cluster.patch(CONFIG_MAP, name, HOME, {"data": {"wanted": "second"}})
+
+    def converged(self, lab, name, phase):
+        if phase == "delete":
+            return not lab.cluster.get(CONFIG_MAP, name, HOME)
+        return ("first" if phase == "create" else "second") in self.snapshot(lab, name)

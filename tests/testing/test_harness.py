@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from perdure.testing import FaultsFound, check_faults
-from tests.testing.faulty import Scenario
+from tests.testing.faulty import Move, Scenario
 
 TRIALS = {
     "halfway": ((2, 2), ["crash-before", "crash-after", "lost-reply"]),
     "careless": ((1, 1), ["lost-reply"]),
     "trusting": ((1, 1), ["stale-watch"]),
     "edgy": ((1, 2), ["missed-events"]),
+    "forgetful": ((1, 1), ["replaced", "saved-copy"]),
 }
 
 
@@ -22,9 +23,8 @@ def verdicts(lab, pytestconfig):
     def verdict(name):
         (children, kinds), env = TRIALS[name], {"PYTHONPATH": pytestconfig.rootpath}
         with pytest.raises(FaultsFound) as found:
-            check_faults(
-                lab, f"tests.testing.faulty:{name}", Scenario(name, *children), kinds=kinds, timeout=2, env=env
-            )
+            scenario = (Move if name == "forgetful" else Scenario)(name, *children)
+            check_faults(lab, f"tests.testing.faulty:{name}", scenario, kinds=kinds, timeout=2, env=env)
         return found.value
 
     with ThreadPoolExecutor(len(TRIALS)) as pool:
@@ -66,6 +66,20 @@ def test_a_decision_for_good_from_a_stale_cache_is_caught(verdicts):
 
 def test_relying_on_an_event_is_caught(verdicts):
     assert ".second is None" in problem(verdicts, "edgy", "missed-events in change: watch secrets")
+
+
+def test_a_note_that_kubectl_can_drop_or_rewind_is_caught_unless_it_is_a_record(verdicts, lab, pytestconfig):
+    assert ".first is 'there'" in problem(verdicts, "forgetful", "replaced in change: configmaps")
+    assert ".second is 'there'" in problem(verdicts, "forgetful", "saved-copy in delete: configmaps")
+    kinds, env = ["replaced", "saved-copy"], {"PYTHONPATH": pytestconfig.rootpath}
+    report = check_faults(lab, "tests.testing.faulty:mindful", Move("mindful", 1, 1), kinds=kinds, env=env)
+    assert len(report.suffered) == 2
+
+
+def test_a_step_that_cannot_be_repeated_is_caught_when_temporal_gives_up_on_it(lab, pytestconfig):
+    options = {"kinds": ["temporal-pause"], "timeout": 2, "env": {"PYTHONPATH": pytestconfig.rootpath}}
+    with pytest.raises(FaultsFound, match=r"temporal-pause in create: create serviceaccounts \*\n +it leaked"):
+        check_faults(lab, "tests.testing.faulty:hasty", Scenario("hasty", 1, 1), **options)
 
 
 @pytest.mark.parametrize("options", [{"kinds": ["meteor"]}, {"kinds": "lost-reply"}, {"kinds": []}, {"sample": 0}])

@@ -28,7 +28,6 @@ class Router:
     def __init__(self, binding: Binding, queue: Queue) -> None:
         self._binding, self._controller, self._queue = binding, binding.controller, queue
         self._synced: set[Kind] = set()
-        self._blank: set[Kind] = set()
 
     def __enter__(self) -> Router:
         for informer in self._binding.watches.values():
@@ -56,10 +55,6 @@ class Router:
         for other in {*self._woken_by(kind, old), *self._woken_by(kind, new)}:
             if other != key or kind != self._controller.kind:
                 self._queue.put(other, Entry(wake, echo=watch.writes))
-        if kind in self._blank:
-            self._blank.remove(kind)
-            if kind == self._controller.kind:
-                self.sweep(f"the first {kind.name} has appeared")
 
     def listed(self, kind: Kind) -> None:
         # A later list reports its differences as changes, but the first one reports nothing.
@@ -121,4 +116,3 @@ class Router:
     def _note(self, kind: Kind) -> None:
         if all(informer.synced for informer in self._binding.cache[kind].informers.values()):
             self._synced.add(kind)
-        (self._blank.add if self._binding.blank(kind) else self._blank.discard)(kind)

@@ -31,6 +31,8 @@ class Baseline:
         try:
             for phase in PHASES:
                 self._record(phase)
+                if phase == PHASES[0]:
+                    self._subjects = sorted(self.subjects(self._twins[0]))
             first, second = ({_name(twin, call) for _, _, call in twin.writes} for twin in self._twins)
             self._names = first & second
             self._left = self._left_behind(self._twins[0]) | self._left_behind(self._twins[1])
@@ -76,6 +78,17 @@ class Baseline:
         """Objects that the operator changed, though it did not make them and left them alone when undisturbed."""
         return _listed("it touched", sorted(map(str, self._changed(instance) - self._touched)))
 
+    def subjects(self, instance: Instance) -> dict[Target, dict[str, list[Call]]]:
+        """The user's objects whose metadata the operator has changed, by path, with those writes."""
+        writes = list(self._objects(instance))
+        made = {(server, path) for server, call, path in writes if call.verb == "create"}
+        found: dict[Target, dict[str, list[Call]]] = {}
+        for server, call, path in writes:
+            marks = call.json.get("metadata", {}).keys() & {"annotations", "finalizers"}
+            if marks and (server, path) not in made and instance.name in path:
+                found.setdefault(Target(server, "", call.resource), {}).setdefault(path, []).append(call)
+        return found
+
     def _record(self, phase: str) -> None:
         rig, scenario = self._rig, self._rig.scenario
         for twin in self._twins:
@@ -99,6 +112,9 @@ class Baseline:
         self.reaction = max(self.reaction, first - acted)
 
     def _faults(self) -> Iterator[Fault]:
+        for target in self._subjects:
+            yield Fault("replaced", "change", target)
+            yield Fault("saved-copy", "delete", target)
         for phase in PHASES:
             first, second = (
                 Counter(
@@ -111,6 +127,8 @@ class Baseline:
                     yield Fault("crash-before", phase, target)
                     yield Fault("crash-after", phase, target)
                     yield Fault("lost-reply", phase, target)
+                    if target.resource != "events":  # which are not waited for that long
+                        yield Fault("temporal-pause", phase, target)
             for when, server, resource in sorted(self._twins[0].watched & self._twins[1].watched):
                 if when == phase:
                     yield Fault("stale-watch", phase, Target(server, "watch", resource))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from perdure.lab import Lab
-from perdure.testing.faults import injection
+from perdure.testing.faults import edits, injection
 from perdure.testing.faults.baseline import Baseline
 from perdure.testing.faults.report import Fault, FaultKind, FaultReport, Outcome
 from perdure.testing.faults.rig import Rig
@@ -18,6 +18,16 @@ _TRIES = 3
 _SIDE_BY_SIDE = 16
 
 _Inject = Callable[[Driver, Sequence[Run]], None]
+_INJECTIONS: dict[FaultKind, _Inject] = {
+    "crash-before": injection.crash,
+    "crash-after": injection.crash,
+    "lost-reply": injection.lose_replies,
+    "stale-watch": injection.withhold_events,
+    "missed-events": injection.withhold_events,
+    "replaced": edits.replace,
+    "saved-copy": edits.put_back,
+    "temporal-pause": injection.pause_temporal,
+}
 
 
 def try_faults(
@@ -56,6 +66,8 @@ def _try(driver: Driver, faults: Sequence[Fault]) -> list[Outcome]:
     def advance(phase: str, chosen: Sequence[Run]) -> None:
         for group in _chunks([run for run in chosen if not run.problem]):
             for run in group:
+                if (run.fault.kind, phase) == ("saved-copy", "change"):
+                    edits.save(driver, run)
                 rig.act(run.instance, phase)
             driver.settle(group)
 
@@ -85,11 +97,8 @@ def _groups(runs: Sequence[Run]) -> Iterator[tuple[_Inject, Sequence[Run]]]:
     groups: dict[tuple[_Inject, Hashable], list[Run]] = {}
     for run in runs:
         kind, _, target = run.fault
-        if target.verb == "watch":
-            groups.setdefault((injection.withhold_events, (kind, target)), []).append(run)
-        else:
-            how = injection.lose_replies if kind == "lost-reply" else injection.crash
-            groups.setdefault((how, None), []).append(run)
+        shared = (kind, target) if target.verb in ("watch", "") else None  # these runs share a watch
+        groups.setdefault((_INJECTIONS[kind], shared), []).append(run)
     for (inject, _), group in groups.items():
         yield from ((inject, chunk) for chunk in _chunks(group))
 

@@ -2,25 +2,75 @@
 
 from __future__ import annotations
 
+import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
+from perdure.durable.calls import HEARTBEAT_SECONDS
+from perdure.lab import Process
 from perdure.testing.calls import Call, Rule
 from perdure.testing.faults.baseline import succeeded
 from perdure.testing.faults.runs import Driver, Run
 
-# A write must still be in flight at the kill. The operator gives up on an Event after 3 s, on others after 10 s.
+# A write must still be in flight at the kill, and the operator gives up on an Event after 3 s.
 _HOLD_EVENT, _HOLD = 1.5, 5
 _NOT_COMING = 15  # seconds without a sign of life, which is more than a recovery takes
 _LONGEST_WAIT = 90
 _SHORTEST_LAG, _LONGEST_LAG = 1.5, 5
+_PAUSE = HEARTBEAT_SECONDS + 1
+_AFTER_PAUSE = 2  # for Temporal to give up on the attempts, and to start the next ones
+
+_pausing = threading.Lock()
+_pausers: Counter[Process] = Counter()
 
 
 def crash(driver: Driver, runs: Sequence[Run]) -> None:
-    """Each run is held at its own write, and one SIGKILL serves all that have got there."""
-    rig, rules = driver.rig, dict[Run, Rule]()
-    waiting = list(runs)
+    """One SIGKILL serves all the runs that have got to their write."""
+    operator = driver.rig.operator
+    for rules in _held_at_writes(driver, runs, lambda run: run.fault.kind == "crash-before"):
+        operator.freeze()
+        for run, rule in rules.items():
+            before = run.fault.kind == "crash-before"
+            run.suffered = any(call.open and (before or succeeded(call)) for call in rule.hits)
+        operator.kill()
+        for rule in rules.values():
+            rule.drop()
+        driver.rig.start()
+
+
+def pause_temporal(driver: Driver, runs: Sequence[Run]) -> None:
+    """Temporal gives up on attempts that are still at work. A write to a cloud lands only afterwards."""
+    for rules in _held_at_writes(driver, runs, lambda run: run.fault.target.server not in driver.rig.clusters):
+        with _standing_still(driver.rig.lab.temporal):
+            time.sleep(_PAUSE)
+            for run, rule in rules.items():
+                run.suffered = any(call.open for call in rule.hits)
+        time.sleep(_AFTER_PAUSE)
+        for rule in rules.values():
+            rule.lift()
+
+
+@contextmanager
+def _standing_still(temporal: Process) -> Iterator[None]:
+    """Several rigs may share a lab."""
+    with _pausing:
+        _pausers[temporal] += 1
+        temporal.freeze()
+    try:
+        yield
+    finally:
+        with _pausing:
+            _pausers[temporal] -= 1
+            if not _pausers[temporal]:
+                del _pausers[temporal]
+                temporal.thaw()
+
+
+def _held_at_writes(driver: Driver, runs: Sequence[Run], before: Callable[[Run], bool]) -> Iterator[dict[Run, Rule]]:
+    """Holds each run's own write, or its reply, and yields the rules of those that have got there, to be ended."""
+    waiting, rules = list(runs), dict[Run, Rule]()
 
     def held_long() -> bool:
         held = (call for rule in rules.values() for call in rule.hits)
@@ -31,24 +81,17 @@ def crash(driver: Driver, runs: Sequence[Run]) -> None:
     while waiting or rules:
         while waiting and not held_long():
             run = waiting.pop(0)
-            proxy = rig.proxies[run.fault.target.server]
-            hold = proxy.hold_request if run.fault.kind == "crash-before" else proxy.hold_reply
-            rules[run] = hold(times=1, when=_aimed(driver, run))
+            proxy = driver.rig.proxies[run.fault.target.server]
+            rules[run] = (proxy.hold_request if before(run) else proxy.hold_reply)(times=1, when=_aimed(driver, run))
             driver.act(run)
         given_up = _watchdog(list(rules))
         driver.wait(list(rules), lambda: all(rule.hits for rule in rules.values()) or held_long() or given_up())  # noqa: B023
         if any(rule.hits for rule in rules.values()):
-            rig.operator.freeze()
-            ended = [run for run, rule in rules.items() if rule.taken]
-            for run in ended:
-                before = run.fault.kind == "crash-before"
-                run.suffered = any(call.open and (before or succeeded(call)) for call in rules[run].hits)
-            rig.operator.kill()
+            taken = [run for run, rule in rules.items() if rule.taken]
+            yield {run: rules.pop(run) for run in taken}
         else:
-            ended = list(rules)
-        for run in ended:
-            rules.pop(run).drop()
-        rig.start()
+            while rules:
+                rules.popitem()[1].drop()
 
 
 def lose_replies(driver: Driver, runs: Sequence[Run]) -> None:

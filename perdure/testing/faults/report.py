@@ -8,12 +8,21 @@ from typing import Literal, NamedTuple, get_args
 
 from perdure.base.text import printable
 
-FaultKind = Literal["crash-before", "crash-after", "lost-reply", "stale-watch", "missed-events"]
+FaultKind = Literal[
+    "crash-before",
+    "crash-after",
+    "lost-reply",
+    "stale-watch",
+    "missed-events",
+    "replaced",
+    "saved-copy",
+    "temporal-pause",
+]
 KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
 
 
 class Target(NamedTuple):
-    """A write or a watch, in terms that hold for every instance. `nth` tells equal writes of one phase apart."""
+    """A write, a watch or an object, in terms that hold for every instance. `nth` tells equal writes of one phase apart."""
 
     server: str
     verb: str

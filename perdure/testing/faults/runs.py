@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from perdure.objects.kind import Json
 from perdure.testing.faults.baseline import Baseline
 from perdure.testing.faults.report import Fault
 from perdure.testing.faults.rig import Instance, Rig
@@ -27,6 +28,8 @@ class Run:
     suffered: bool = False
     problem: str = ""
     looked: float = 0
+    saved: dict[str, Json] = field(default_factory=dict)
+    """Copies of its objects from before the change, by path."""
 
 
 class _Vigil:
