@@ -4,7 +4,7 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 python; do \
 	$$p $(NEW_ENOUGH) 2>/dev/null && echo $$p && exit; done; echo python3)
 
-.PHONY: test-install trial generate bench endurance help demo test lint format install
+.PHONY: test-install test-upgrade trial generate bench endurance help demo test lint format install
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -38,6 +38,9 @@ generate: install ## Write the chart's rules and docs/configuration.md from the 
 
 test-install: install ## Run the demo as installed from a wheel and from a git URL
 	.ci/installed-demo
+
+test-upgrade: install ## Take over from the first release, installed from git
+	$(BIN)/pytest tests/upgrade/first_release.py $(ARGS)
 
 lint: install ## Check style, types and import rules
 	$(BIN)/ruff check .

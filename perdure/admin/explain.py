@@ -93,6 +93,7 @@ async def _from_cluster(fleet: Fleet, facts: Facts) -> None:
         return
     with facts.without("the objects that it owns are not shown"):
         binding = fleet.bind(target.controller)
+        await fleet.clusters.load_credentials()  # a person may have to log in, which takes longer than a list may
         await list_once(binding.watches.values(), _LIST_SECONDS)
         errors = blind_spots(binding)
         facts.notes += [f"some objects that it owns may not be shown: {error}" for error in errors[:1]]

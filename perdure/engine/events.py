@@ -30,6 +30,7 @@ class Recorder:
         self._standing: Recent[Hashable, frozenset[Said]] = Recent(_REMEMBERED)
         self._stored: Recent[Hashable, tuple[Key, int]] = Recent(_REMEMBERED)
         self._throttle = Buckets(_BURST, 1 / _REFILL_SECONDS)
+        self._sending: set[asyncio.Future[bool]] = set()
 
     def standing(self, subject: Json, step: str) -> frozenset[Said]:
         """What a step said the last time that it ran for this generation. Saying that again is not work."""
@@ -68,12 +69,17 @@ class Recorder:
             return True
         # As in client-go, the message does not tell apart Events that name an action.
         series = uid, notice.reason, event.get("action") or notice.message
+        # Behind a slow webhook it lands later, and the step need not wait for that.
+        self._sending.add(sending := asyncio.ensure_future(self._send(kind.cluster, series, event)))
+        sending.add_done_callback(self._sending.discard)
+        return bool((await asyncio.wait([sending], timeout=_PATIENCE))[0]) and sending.result()
+
+    async def _send(self, cluster: str, series: Hashable, event: Json) -> bool:
         try:
-            async with asyncio.timeout(_PATIENCE):
-                await self._store(kind.cluster, series, event)
-        except (ApiError, TimeoutError) as error:
-            if not (isinstance(error, ApiError) and error.namespace_terminating):
-                log.warning("the Event %s was not recorded: %s", notice.reason, str(error) or "no answer came in time")
+            await self._store(cluster, series, event)
+        except ApiError as error:
+            if not error.namespace_terminating:
+                log.warning("the Event %s was not recorded: %s", event.get("reason"), error)
             return False
         return True
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from perdure.base.errors import Waiting
 from perdure.base.redaction import Mask, redact
 from perdure.base.report import Problem, sooner
+from perdure.durable.calls import STEP_SECONDS
 from perdure.durable.names import REPORT
 from perdure.durable.stages import in_turn
 from perdure.engine.binding import Binding
@@ -25,7 +26,6 @@ from perdure.objects.patches import patched, plain
 from perdure.sdk.access import Amend, Notice, Write
 from perdure.sdk.steps import StepFunction
 
-_STEP_SECONDS = 30
 _UNSEEN = "what follows depends on a change outside Kubernetes, so it cannot be previewed"
 
 
@@ -106,7 +106,7 @@ class Preview(Reads):
         self._note(await self.attempt(REPORT, reporter(controller, subject, problems[:])), problems)
 
     async def attempt(self, name: str, run: StepFunction) -> Ending:
-        return await run_step(self, name, run, _STEP_SECONDS) or Ending()
+        return await run_step(self, name, run, STEP_SECONDS) or Ending()
 
     async def get_live(self, kind: Kind, key: Key) -> Json | None:
         overlaid = self._overlaid(kind)

@@ -137,8 +137,8 @@ class Context(Generic[R, S]):
         """Creates an object, or updates it to `manifest`, and returns it as stored.
 
         One that is not `ours` is left alone, and the result is None. One for which `replace` is true, because an
-        immutable field differs, is deleted and made again, unless a dry run shows that the server would refuse it. While
-        one is terminating, the step waits. If only some fields are to be kept up, `correct` gives them.
+        immutable field differs, is deleted and made again, unless a dry run shows that the server would refuse it.
+        While one is terminating, the step waits. If only some fields are to be kept up, `correct` gives them.
         """
         key = Key.of(manifest)
         current = await self.get(kind, key.name, key.namespace)

@@ -233,8 +233,8 @@ async def _obstruct(rule: Rule, call: Call) -> None:
         raise HangUp
 
 
-def _end_to_end(headers: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in headers.items() if name.lower() not in _PER_HOP}
+def _end_to_end(headers: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [(name, value) for name, value in headers.items() if name.lower() not in _PER_HOP]
 
 
 def _status(code: int, message: str) -> Json:

@@ -14,7 +14,7 @@ from perdure.testing.calls import Call, Rule
 from perdure.testing.faults.baseline import succeeded
 from perdure.testing.faults.runs import Driver, Run
 
-# A write must still be in flight at the kill, and the operator gives up on an Event after 3 s.
+# A write must still be in flight at the kill, and a step waits only 3 s for an Event.
 _HOLD_EVENT, _HOLD = 1.5, 5
 _NOT_COMING = 15  # seconds without a sign of life, which is more than a recovery takes
 _LONGEST_WAIT = 90

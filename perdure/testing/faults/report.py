@@ -22,7 +22,7 @@ KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
 
 
 class Target(NamedTuple):
-    """A write, a watch or an object, in terms that hold for every instance. `nth` tells equal writes of one phase apart."""
+    """A write, a watch or an object, in terms that hold for every instance. `nth` tells equal writes apart."""
 
     server: str
     verb: str

@@ -1,0 +1,127 @@
+"""`make test-upgrade`: this release takes over from the first one, which is installed from git."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from perdure import annotations_of, dig
+from perdure.apis.builtin import CONFIG_MAP, DEPLOYMENT, SECRET
+from perdure.testing import consistently, eventually
+from tests.faults.scenarios import CONTROLLERS, scenario_of
+from tests.sdk.things import Thing
+from tests.support import ROOT
+from tests.upgrade.libraries import Library
+
+pytestmark = pytest.mark.timeout(900)
+
+FIRST_RELEASE = "50429cc"
+RECORD, REVISION = "perdure.io/library.fill", "perdure.io/library.records.revision"
+
+
+@pytest.fixture(scope="module")
+def first_python(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first-release")
+
+    def git(*arguments):
+        return subprocess.run(["git", "-C", ROOT, *arguments], check=True, capture_output=True, text=True).stdout
+
+    (folder / "constraints.txt").write_text(git("show", f"{FIRST_RELEASE}:constraints.txt"))
+    source = f"perdure[aws] @ git+file://localhost{ROOT}@{git('rev-parse', FIRST_RELEASE).strip()}"
+    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+    install = [folder / "venv/bin/pip", "install", "--quiet", "-c", folder / "constraints.txt", source]
+    subprocess.run(install, check=True, cwd=folder)
+    return folder / "venv/bin/python"
+
+
+@pytest.fixture
+def launch(lab, first_python):
+    """Starts the first release, or this one."""
+    started = []
+
+    def launch(controllers, *flags, first):
+        python, name = first_python if first else sys.executable, f"release-{len(lab.processes)}"
+        command = [python, "-P", "-m", "perdure", "run", "--controllers", controllers, "--cluster-id=lab", *flags]
+        started.append(operator := lab.spawn(name, command, {"PYTHONPATH": Path(__file__).parent}))
+        eventually(lambda: " for cluster lab" in operator.log(), 60)
+        return operator
+
+    yield launch
+    for operator in started:
+        operator.kill()
+
+
+def test_records_children_and_open_workflows_are_taken_over_as_they_are(kit, launch, tmp_path):
+    kit.cluster.install([Library.crd()])
+    arguments, namespace = ("libraries:library", f"--outside={tmp_path}"), kit.cluster.namespace()
+    settled, replaced, busy, failing = (Thing(kit, Library, name, namespace) for name in ("a", "b", "c", "d"))
+
+    def journal(it):
+        return (tmp_path / it.name).read_text().splitlines()
+
+    def children(it):
+        return [it.child(kind) for kind in (CONFIG_MAP, SECRET, DEPLOYMENT)]
+
+    old = launch(*arguments, first=True)
+    (tmp_path / "c.hold").touch()
+    (tmp_path / "d.fail").touch()
+    records = [annotations_of(it.set().ready())[RECORD] for it in (settled, replaced)]
+    failing.set().says("Reconciling", "no books have come")
+    busy.set()
+    eventually(busy.heartbeats)
+    before, length = children(settled), len(settled.history())
+    assert REVISION not in annotations_of(settled.get())
+    old.kill()
+
+    new = launch(*arguments, first=False)
+    (tmp_path / "c.hold").unlink()
+    (tmp_path / "d.fail").unlink()
+    for it in (settled, replaced, busy, failing):
+        eventually(lambda it=it: REVISION in annotations_of(it.get()))
+        it.ready()
+    assert [annotations_of(it.get())[RECORD] for it in (settled, replaced)] == records
+    assert children(settled) == before and len(settled.history()) > length
+    assert [journal(it) for it in (settled, replaced, busy, failing)] == [["fill a"]] * 4
+    replaced.replace(shelf="b").ready()
+    assert journal(replaced) == ["fill a", "empty a", "fill b"]
+    kit.replay()
+
+    # Back, as after a roll-out that is given up, and forward again.
+    new.stop()
+    old = launch(*arguments, first=True)
+    settled.set(shelf="c").ready()
+    old.stop()
+    launch(*arguments, first=False)
+    settled.set(shelf="c", books=2).ready()
+    assert dig(settled.child(SECRET), "data") == before[1]["data"]
+    settled.delete()
+    assert journal(settled) == ["fill a", "empty a", "fill c", "fill c", "empty c"]
+
+
+def test_the_bundled_controllers_carry_on_and_rewrite_nothing(lab, kit, launch):
+    scenarios = {f"up{number}": scenario_of(name) for number, name in enumerate(CONTROLLERS)}
+    flags = [flag for scenario in scenarios.values() for flag in scenario.prepare(lab)]
+
+    def do(phase):
+        for name, scenario in scenarios.items():
+            getattr(scenario, phase)(lab, name)
+        for name, scenario in scenarios.items():
+            eventually(lambda name=name, scenario=scenario: scenario.converged(lab, name, phase), 90)
+
+    def state():
+        return [scenario.snapshot(lab, name) for name, scenario in scenarios.items()]
+
+    old = launch(",".join(CONTROLLERS), *flags, first=True)
+    do("create")
+    old.stop()
+    before, audit = state(), kit.cluster.audit()
+    launch(",".join(CONTROLLERS), *flags, first=False)
+    eventually(lambda: any(each.resource == "apischemes" for each in audit.writes()))  # its ledger gets a revision
+    consistently(lambda: state() == before, 5)
+    assert [(each.verb, each.resource) for each in audit.writes() if each.resource != "events"] == [
+        ("patch", "apischemes")
+    ]
+    kit.replay()
+    do("change")
+    do("delete")
