@@ -19,9 +19,10 @@ from perdure.sdk.children import children
 from perdure.sdk.conditions import report_conditions, with_condition
 from perdure.sdk.context import Context, parse
 from perdure.sdk.controller import Controller, Gauge, Permission
-from perdure.sdk.effects import Effect, effect, undo_only
+from perdure.sdk.effects import effect, undo_only
 from perdure.sdk.settings import CommaList, Duration, Settings
 from perdure.sdk.steps import Stage, Step, Workflow, add_finalizer, step
+from perdure.sdk.undoing import Effect
 from perdure.sdk.watches import View, Watch
 
 __all__ = [

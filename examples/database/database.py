@@ -61,8 +61,6 @@ class Postgres(Settings):
 class Login(BaseModel):
     connection_limit: int
     password: SecretStr
-    secret_version: str
-    """A SecretStr is left out of the digest of an effect's inputs, so this is what shows a new password."""
 
 
 Ctx = Context[Database, Postgres]
@@ -84,11 +82,9 @@ async def credentials(ctx: Ctx) -> Json:
 
 
 async def login(ctx: Ctx) -> Login:
-    secret = await ctx.get(SECRET, ctx.key.name)
-    if not (secret and (password := _password(secret))):
+    if not (password := _password(await ctx.get(SECRET, ctx.key.name))):
         raise Waiting("the Secret has no password yet")
-    limit, version = ctx.obj.spec.connection_limit, secret["metadata"]["resourceVersion"]
-    return Login(connection_limit=limit, password=SecretStr(password), secret_version=version)
+    return Login(connection_limit=ctx.obj.spec.connection_limit, password=SecretStr(password))
 
 
 def drop(ctx: Ctx, task: Effect[str]) -> None:

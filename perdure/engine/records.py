@@ -10,8 +10,8 @@ from perdure.objects.fields import annotations_of, finalizers_of, terminating, v
 from perdure.objects.kind import Json
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
-from perdure.sdk.effects import declared_keys
 from perdure.sdk.records import EDITED, is_record, is_steps, revision_key, texts_on
+from perdure.sdk.undoing import declared_keys
 
 
 def records_on(controller: Controller, obj: Json) -> Records | None:

@@ -29,10 +29,11 @@ def collect(values: Values, kind: Kind, obj: Json | None) -> None:
 
 
 def shown_by(kind: Kind, obj: Json) -> Iterator[str]:
-    """What an object's author has written for all its readers. Not its status or annotations, which steps write."""
+    """What all its readers know. Not its status, which may hold an error's text from before it was masked."""
     meta = obj.get("metadata", {})
     yield from _texts([meta.get("name"), meta.get("namespace"), meta.get("labels")])
     if not is_secret(kind):
+        yield from _texts(meta.get("annotations"))
         yield from _texts({field: value for field, value in obj.items() if field not in ("metadata", "status")})
 
 

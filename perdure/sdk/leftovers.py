@@ -5,20 +5,20 @@ from __future__ import annotations
 from typing import Any
 
 from perdure.objects.kind import Json
-from perdure.sdk import effects, pruning
+from perdure.sdk import pruning, undoing
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
 from perdure.sdk.steps import LEFTOVERS, Stage, Step
 
 
 def has_leftovers(controller: Controller, obj: Json) -> bool:
-    return bool(effects.strays(controller, obj) or pruning.retired_kinds(controller, obj))
+    return bool(undoing.strays(controller, obj) or pruning.retired_kinds(controller, obj))
 
 
 async def _clear(ctx: Context[Any, Any]) -> None:
     if ctx.controller.deleting(ctx.raw) or not await ctx.superseded():
         await pruning.prune_retired(ctx)
-        effects.require_no_strays(ctx)
+        undoing.require_no_strays(ctx)
 
 
 STEP = Step(LEFTOVERS, _clear)

@@ -39,6 +39,18 @@ def renting(name, record=item, **options):
     return effect(record, undo=leave, name=name, inputs=lambda shop: None, **options)(rent)
 
 
+def by_label(shop):
+    return shop.metadata.labels.get("place", "none")
+
+
+async def old_place(ctx):
+    return ctx.obj.spec.item
+
+
+async def new_place(ctx):
+    return f"new {ctx.obj.spec.item}"
+
+
 def making(name, *parts, kinds=(CONFIG_MAP, SECRET)):
     async def manifests(ctx):
         return [await part(ctx) for part in parts]
@@ -80,5 +92,7 @@ both("joined", [making("all", sign), making("keys", password)], [making("all", s
 both("unsure", [making("all", sign, password)], [making("all", sign), making("keys", later)])
 both("stepless", [making("all", sign), making("keys", password)], [making("all", sign)])
 both("kindless", [front, making("keys", password, role, kinds=[SECRET, CLUSTER_ROLE])], [front])
+both("recorded", [renting("rent")], [renting("rent", lambda shop: f"new {shop.spec.item}")])
+both("labelled", [renting("rent", by_label)], [renting("rent", by_label)])
 both("rolling", [making("all", sign)], [making("all", bigger_sign, password)])
-both("moving", [renting("rent")], [renting("rent", lambda shop: f"new {shop.spec.item}")])
+both("moving", [renting("rent", old_place)], [renting("rent", new_place)])

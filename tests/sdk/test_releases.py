@@ -24,6 +24,7 @@ def shops(lab):
             found = {name: Thing(kit, Shop, name, controller=name).set() for name in NAMES[:-2]}
             for it in found.values():
                 it.ready()
+                it.set(remark="no input").ready()
                 it.secret = it.child(SECRET)
         start(kit, NEW[:-2])
         yield found
@@ -62,6 +63,23 @@ def test_an_undo_that_is_kept_alone_runs_only_on_deletion(shops):
     assert it.outside.journal() == [("rent", "book")]
     it.delete()
     assert it.outside.journal("leave") == [("leave", "book")]
+
+
+def test_a_release_that_gives_another_record_undoes_nothing_until_it_is_allowed_to(shops):
+    it = shops["recorded"]
+    it.says("Stalled", 'this release gives another record than "book"')
+    it.set(size=2).says("Stalled", "perdure.io/replace-record to rent")
+    assert it.outside.journal() == [("rent", "book")]
+    it.annotate({"perdure.io/replace-record": "rent"})
+    assert "perdure.io/replace-record" not in annotations_of(it.ready())
+    assert it.outside.journal() == [("rent", "book"), ("leave", "book"), ("rent", "new book")]
+
+
+def test_a_record_that_follows_a_label_is_replaced_without_asking(shops):
+    it = shops["labelled"]
+    for place in ("mall", None):
+        it.cluster.patch(it.kind, it.name, it.namespace, {"metadata": {"labels": {"place": place}}})
+        eventually(lambda place=place: it.outside.journal()[-1] == ("rent", place or "none"))
 
 
 @pytest.mark.parametrize(("name", "step"), [("split", "keys"), ("joined", "all")])
