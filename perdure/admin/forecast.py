@@ -22,7 +22,7 @@ from perdure.objects.errors import ApiError
 from perdure.objects.fields import dig
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import patched
-from perdure.objects.secrets import collect
+from perdure.objects.secrets import values_of
 from perdure.runtime.wakes.queue import Queue
 from perdure.runtime.wakes.router import Router
 from perdure.sdk.controller import Controller, configured
@@ -55,7 +55,7 @@ async def forecast(fleet: Fleet, manifests: Sequence[Manifest], namespace: str) 
             if kind is None:
                 raise UsageError(f"the cluster does not serve {obj['kind']} in {obj['apiVersion']}")
             obj = await _placed(fleet, kind, obj, namespace)
-            collect(mask.values, kind, obj)  # the server's complaint may quote it
+            mask.add(values_of(kind, obj))  # the server's complaint may quote it
             overlay.put(client, kind, Key.of(obj), await applied(overlay, client, kind, obj))
         except (ApiError, UsageError) as error:
             with masking(mask):

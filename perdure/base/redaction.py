@@ -66,8 +66,14 @@ class Mask:
         """The texts that anyone who can read the object knows already."""
         self.disclosed: set[str] = set()
 
+    def add(self, values: Iterable[str | bytes]) -> None:
+        for value in values:
+            self.values.add(value)
+            _anyones.values.add(value)
+
 
 _credentials = Values()
+_anyones = Mask()
 _mask: ContextVar[Mask | None] = ContextVar("mask", default=None)
 
 
@@ -112,6 +118,12 @@ def redact(text: str) -> str:
     for start, end in reversed(secrets_in(text)):
         text = text[:start] + MASK + text[end:]
     return text
+
+
+def redact_warily(text: str) -> str:
+    """For a text that may be about any object, as from a thread that a library has started for itself."""
+    with masking(_mask.get() or _anyones):
+        return redact(text)
 
 
 def _is_shown(part: str, shown: str) -> bool:

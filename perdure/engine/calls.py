@@ -24,7 +24,7 @@ from perdure.kube.client import Client
 from perdure.objects.errors import ApiError
 from perdure.objects.fields import annotations_of, version_of
 from perdure.objects.kind import Json, Key, Kind
-from perdure.objects.names import PREFIX
+from perdure.objects.names import CLAIM, PREFIX
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
 from perdure.sdk.steps import remove_finalizer
@@ -37,7 +37,6 @@ ANSWER_SECONDS = 10
 _BEAT = 1  # a quicker call needs no claim: it is over long before Temporal could give up on it
 _LOOK_SECONDS = 5
 _RELEASE_TRIES = 3
-_CLAIM = ".running."
 _CHALLENGE = ", are you there? "
 
 
@@ -52,7 +51,7 @@ class Calls:
 
     def __init__(self, controller: Controller, view: View[Any]) -> None:
         self._controller, self._view = controller, view
-        self._prefix = f"{PREFIX}{controller.name}{_CLAIM}"
+        self._prefix = f"{PREFIX}{controller.name}{CLAIM}"
         self._process = f"{socket.gethostname()}/{os.getpid()}/{secrets.token_hex(3)}"
         self._running: dict[Key, dict[str, list[_Running]]] = {}
         self._challenged: Recent[str, float] = Recent(20_000)
@@ -199,7 +198,7 @@ def claims_alone_differ(one: Json, other: Json) -> bool:
 
 
 def _is_claim(name: str) -> bool:
-    return name.startswith(PREFIX) and _CLAIM in name
+    return name.startswith(PREFIX) and CLAIM in name
 
 
 def _waiting(message: str, seconds: float = _LOOK_SECONDS) -> Waiting:

@@ -23,7 +23,7 @@ from perdure.objects.index import Index
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import plain
 from perdure.objects.refusals import due_to_namesake
-from perdure.objects.secrets import collect, is_secret, shown_by
+from perdure.objects.secrets import is_secret, shown_by, values_of
 from perdure.sdk.access import Amend, Notice, Write
 from perdure.sdk.context import Context
 from perdure.telemetry import traces
@@ -138,7 +138,7 @@ class Reads(ABC):
         """Returns `obj`. If it is a Secret, its values are masked from now on in the texts about this object."""
         if obj and is_secret(kind):
             self.mask.values = self.binding.secrets[self.key] = self.binding.secrets.get(self.key, self.mask.values)
-            collect(self.mask.values, kind, obj)
+            self.mask.add(values_of(kind, obj))
         return obj
 
     def known_version(self, kind: Kind, key: Key) -> float:

@@ -6,12 +6,12 @@ import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from perdure.base.text import clip
 from perdure.objects.kind import Json
 from perdure.objects.model import Int64, Model, keyed_by
-from perdure.objects.names import SUBDOMAIN
+from perdure.objects.names import SUBDOMAIN, is_bookkeeping
 from perdure.objects.schema import NO_DEFAULT
 
 _QUALIFIED_NAME = rf"^({SUBDOMAIN}/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$"
@@ -37,6 +37,12 @@ class ObjectMeta(Model):
     @classmethod
     def _null_is_absent(cls, data: Any) -> Any:
         return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+
+    @field_validator("annotations")
+    @classmethod
+    def _without_bookkeeping(cls, annotations: dict[str, str]) -> dict[str, str]:
+        """Copied into a pod template or an effect's inputs, each change of it would restart or repeat them."""
+        return {key: text for key, text in annotations.items() if not is_bookkeeping(key)}
 
     def to_json(self) -> Json:
         return {key: value for key, value in super().to_json().items() if value}

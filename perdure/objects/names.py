@@ -19,8 +19,15 @@ OWNER = f"{PREFIX}owner"
 """The label by which an owner finds its children."""
 CHILD = f"{PREFIX}child"
 """The annotation that says whose child an object is, and which of its fields are ours."""
+KINDS, REVISION, CLAIM = ".children.kinds", ".records.revision", ".running."
+"""What follows a controller's name in the annotations that it keeps for itself. A step's name has no dot."""
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def is_bookkeeping(key: str) -> bool:
+    """Whether an annotation is one that any controller keeps for itself, and that no step needs."""
+    return key.startswith(PREFIX) and (key.endswith((KINDS, REVISION)) or CLAIM in key)
 
 
 def is_label(name: object, longest: int = 63, *, letter_first: bool = False) -> bool:

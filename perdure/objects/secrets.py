@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 from collections.abc import Iterator, Mapping
 
-from perdure.base.redaction import MASK, Values
+from perdure.base.redaction import MASK
 from perdure.objects.fields import dig
 from perdure.objects.kind import Json, Kind
 
@@ -17,15 +17,15 @@ def is_secret(kind: Kind) -> bool:
     return kind.resource == "secrets"
 
 
-def collect(values: Values, kind: Kind, obj: Json | None) -> None:
-    """If `obj` is a Secret, however malformed, adds its values."""
+def values_of(kind: Kind, obj: Json | None) -> Iterator[str | bytes]:
+    """None, unless `obj` is a Secret, however malformed."""
     for part in _PARTS if obj and is_secret(kind) else ():
         found = dig(obj, part)
         for value in map(str, filter(None, found.values())) if isinstance(found, Mapping) else ():
             try:
-                values.add(base64.b64decode(value, validate=True) if part == "data" else value)
+                yield base64.b64decode(value, validate=True) if part == "data" else value
             except ValueError:
-                values.add(value)
+                yield value
 
 
 def shown_by(kind: Kind, obj: Json) -> Iterator[str]:

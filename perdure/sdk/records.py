@@ -7,7 +7,7 @@ from typing import Any
 from perdure.base.digest import digest
 from perdure.objects.fields import annotations_of
 from perdure.objects.kind import Json
-from perdure.objects.names import PREFIX
+from perdure.objects.names import KINDS, PREFIX, REVISION
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
 
@@ -23,12 +23,11 @@ def step_key(controller: Controller, step: str) -> str:
 
 
 def kinds_key(controller: Controller) -> str:
-    """A step's name has no dot, so this is no step's key, and neither is the next."""
-    return f"{PREFIX}{controller.name}.children.kinds"
+    return PREFIX + controller.name + KINDS
 
 
 def revision_key(controller: Controller) -> str:
-    return f"{PREFIX}{controller.name}.records.revision"
+    return PREFIX + controller.name + REVISION
 
 
 def is_steps(controller: Controller, key: str) -> bool:

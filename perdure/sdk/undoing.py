@@ -126,9 +126,10 @@ class Trace:
         return next(iter(results), None)
 
     async def _delete(self, ctx: Context[Any, Any]) -> None:
-        while ctx.deleting and (entry := await self.entry(ctx)):
-            await self.take_back(ctx, entry)
-            await self.write(ctx, None)
+        for _ in self.names:  # each may have a record
+            if ctx.deleting and (entry := await self.entry(ctx)):
+                await self.take_back(ctx, entry)
+                await self.write(ctx, None)
 
     def _undoing(self, ctx: Context[Any, Any], entry: Entry) -> Effect:
         return Effect(self.read(ctx, entry), None, digest(entry.key, 32))

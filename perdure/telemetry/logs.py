@@ -14,7 +14,7 @@ from types import MappingProxyType
 import orjson
 
 from perdure.base.recent import Recent
-from perdure.base.redaction import redact
+from perdure.base.redaction import redact, redact_warily
 from perdure.base.text import printable
 from perdure.telemetry import traces
 
@@ -61,14 +61,18 @@ class _Repeats(logging.Filter):
         return due
 
 
+def _masked(record: logging.LogRecord, text: str) -> str:
+    return redact(text) if record.name.startswith("perdure.") else redact_warily(text)
+
+
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created).strftime("%H:%M:%S.%f")[:-3]
         where = f"[{' '.join(fields.values())}] " if (fields := _about.get()) else ""
         trace = f" (trace {trace_id})" if (trace_id := traces.trace_id()) else ""
-        lines = [f"{time} {record.levelname:<7} {where}{redact(record.getMessage())}{trace}"]
+        lines = [f"{time} {record.levelname:<7} {where}{_masked(record, record.getMessage())}{trace}"]
         if record.exc_info:
-            lines += [f"    {line}" for line in redact(self.formatException(record.exc_info)).split("\n")]
+            lines += [f"    {line}" for line in _masked(record, self.formatException(record.exc_info)).split("\n")]
         return "\n".join(map(printable, lines))
 
 
@@ -77,10 +81,10 @@ class _Json(logging.Formatter):
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
-            "message": redact(record.getMessage()),
+            "message": _masked(record, record.getMessage()),
             **_about.get(),
             "trace_id": traces.trace_id(),
-            "exception": redact(self.formatException(record.exc_info)) if record.exc_info else "",
+            "exception": _masked(record, self.formatException(record.exc_info)) if record.exc_info else "",
         }
         return orjson.dumps(
             {key: value.encode(errors="replace").decode() for key, value in line.items() if value}

@@ -146,3 +146,10 @@ def test_a_mistake_is_named(options, message):
 @pytest.mark.parametrize(("group", "marked"), [("gateway.networking.k8s.io", True), ("multicluster.x-k8s.io", False)])
 def test_only_the_groups_of_kubernetes_get_the_approval_annotation(group, marked):
     assert ("annotations" in stand_in(Kind(f"{group}/v1", "Thing", "things"))["metadata"]) is marked
+
+
+def test_a_model_hides_the_annotations_that_a_controller_keeps_for_itself():
+    own = ("records.revision", "children.kinds", "running.1a2b3c4d")
+    annotations = {"team": "a", "perdure.io/suspend": "no"}
+    meta = ObjectMeta(annotations=annotations | {f"perdure.io/shop.{name}": "x" for name in own})
+    assert meta.annotations == annotations

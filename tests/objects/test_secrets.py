@@ -1,5 +1,6 @@
 import base64
 import json
+import logging
 from contextlib import contextmanager
 from urllib.parse import quote, quote_plus
 
@@ -11,7 +12,8 @@ from pydantic import BaseModel, ValidationError
 from perdure import Index, Kind, conceal, disclose
 from perdure.apis.builtin import CONFIG_MAP, SECRET
 from perdure.base.redaction import Mask, masking, redact
-from perdure.objects.secrets import collect, shown_by
+from perdure.objects.secrets import shown_by, values_of
+from perdure.telemetry.logs import _Text
 
 PASSWORD = "t8&Hq/Lw 3'Zr+vN5%pK=xB7\\mC2?dF9"
 
@@ -19,7 +21,7 @@ PASSWORD = "t8&Hq/Lw 3'Zr+vN5%pK=xB7\\mC2?dF9"
 @contextmanager
 def having_read(secret, kind=SECRET, owner=None):
     mask = Mask(shown=lambda: shown_by(CONFIG_MAP, owner or {}))
-    collect(mask.values, kind, secret)
+    mask.add(values_of(kind, secret))
     with masking(mask):
         yield
 
@@ -94,3 +96,14 @@ def test_a_malformed_secret_in_any_cluster_is_masked_and_another_groups_namesake
         assert redact("7362514 not/base64!") == "[redacted] [redacted]"
     with having_read({"stringData": {"path": "a public path"}}, Kind("vault.example/v1", "Secret", "secrets")):
         assert redact("a public path") == "a public path"
+
+
+def test_a_librarys_log_line_from_outside_any_step_is_masked_with_every_objects_secrets():
+    with having_read({"stringData": {"password": PASSWORD, "user": "postgres"}}):
+        pass
+
+    def line(logger, text):
+        return _Text().format(logging.LogRecord(logger, logging.WARNING, "", 0, "%s", (text,), None))
+
+    assert line("psycopg.pool", f"cannot reconnect with {PASSWORD}").endswith("cannot reconnect with [redacted]")
+    assert line("perdure.kube.informer", "cannot list postgres").endswith("cannot list postgres")
