@@ -62,7 +62,9 @@ def watchdog(stalled: Callable[[], bool]) -> Iterator[None]:
     """Looks at the running loop from another thread. `stalled` says whether attempts lapse because of its delay."""
     loop, ended = asyncio.get_running_loop(), threading.Event()
     loop.set_task_factory(_inheriting)
-    threading.Thread(target=_watch, args=(loop, threading.get_ident(), stalled, ended), daemon=True).start()
+    threading.Thread(
+        target=_watch, args=(loop, threading.get_ident(), stalled, ended), name="step_watchdog", daemon=True
+    ).start()
     try:
         yield
     finally:

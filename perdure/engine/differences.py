@@ -11,9 +11,9 @@ from perdure.apis.builtin import SERVICE
 from perdure.base import yaml_text
 from perdure.base.redaction import masking, redact
 from perdure.engine.preview import Author, Findings, ObjectChange, OutsideChange
-from perdure.objects.fields import BOOKKEEPING, dig
+from perdure.objects.fields import BOOKKEEPING, annotations_of, dig
 from perdure.objects.kind import LOCAL, Json, Key, Kind
-from perdure.objects.names import LAST_APPLIED
+from perdure.objects.names import LAST_APPLIED, is_bookkeeping
 from perdure.objects.patches import difference, fields, patched
 from perdure.objects.secrets import is_secret, masked
 
@@ -70,8 +70,9 @@ def _difference(change: ObjectChange, invented: Set[str]) -> Difference | None:
 def _bare(obj: Json | None) -> Json | None:
     if obj is None:
         return None
-    # It repeats the whole object, a Secret's values included.
-    obj = patched(obj, {"metadata": {**BOOKKEEPING, "annotations": {LAST_APPLIED: None}}})
+    # The first repeats the whole object, a Secret's values included.
+    hidden = dict.fromkeys((LAST_APPLIED, *filter(is_bookkeeping, annotations_of(obj))))
+    obj = patched(obj, {"metadata": {**BOOKKEEPING, "annotations": hidden}})
     return {**obj, "metadata": {name: value for name, value in obj["metadata"].items() if value}}
 
 

@@ -39,7 +39,7 @@ class _Executor(ThreadPoolExecutor):
             except BaseException as error:
                 future.set_exception(error)
 
-        threading.Thread(target=run, name="step", daemon=True).start()
+        threading.Thread(target=run, name="step_call", daemon=True).start()
         if turn := _turn.get():
             turn.threads.append(future)
         return future

@@ -7,7 +7,7 @@ from perdure.apis.builtin import CONFIG_MAP
 from perdure.durable.messages import Task
 from perdure.engine import activity
 from perdure.engine.attempts import Pulse
-from perdure.kube.client import _transport_errors
+from perdure.kube.transport import Route, failures
 from tests.engine.local import run_local
 from tests.support.cache import bound
 
@@ -41,7 +41,7 @@ def test_a_step_that_runs_inside_the_plan_is_blamed_for_its_own_timeout_and_repo
 @pytest.mark.parametrize(("cancelled", "expected"), [(True, asyncio.CancelledError), (False, ApiError)])
 def test_a_requests_timeout_does_not_swallow_a_cancellation(cancelled, expected):
     async def request():
-        with pytest.raises(expected), _transport_errors("get"):
+        with pytest.raises(expected), failures("get", Route(None, None)):
             if cancelled:
                 asyncio.current_task().cancel()
             raise TimeoutError

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 from perdure.durable.calls import HEARTBEAT_SECONDS
-from perdure.lab import Process
 from perdure.testing.calls import Call, Rule
 from perdure.testing.faults.baseline import succeeded
 from perdure.testing.faults.runs import Driver, Run
@@ -19,11 +16,8 @@ _HOLD_EVENT, _HOLD = 1.5, 5
 _NOT_COMING = 15  # seconds without a sign of life, which is more than a recovery takes
 _LONGEST_WAIT = 90
 _SHORTEST_LAG, _LONGEST_LAG = 1.5, 5
-_PAUSE = HEARTBEAT_SECONDS + 1
-_AFTER_PAUSE = 2  # for Temporal to give up on the attempts, and to start the next ones
-
-_pausing = threading.Lock()
-_pausers: Counter[Process] = Counter()
+_PAUSE = HEARTBEAT_SECONDS + 2  # Temporal's timers can be a second late
+_AFTER_PAUSE = 3  # for the operator to learn that its attempts were given up, and to start the next ones
 
 
 def crash(driver: Driver, runs: Sequence[Run]) -> None:
@@ -43,29 +37,13 @@ def crash(driver: Driver, runs: Sequence[Run]) -> None:
 def pause_temporal(driver: Driver, runs: Sequence[Run]) -> None:
     """Temporal gives up on attempts that are still at work. A write to a cloud lands only afterwards."""
     for rules in _held_at_writes(driver, runs, lambda run: run.fault.target.server not in driver.rig.clusters):
-        with _standing_still(driver.rig.lab.temporal):
+        with driver.rig.temporal.standing_still():
             time.sleep(_PAUSE)
             for run, rule in rules.items():
                 run.suffered = any(call.open for call in rule.hits)
         time.sleep(_AFTER_PAUSE)
         for rule in rules.values():
             rule.lift()
-
-
-@contextmanager
-def _standing_still(temporal: Process) -> Iterator[None]:
-    """Several rigs may share a lab."""
-    with _pausing:
-        _pausers[temporal] += 1
-        temporal.freeze()
-    try:
-        yield
-    finally:
-        with _pausing:
-            _pausers[temporal] -= 1
-            if not _pausers[temporal]:
-                del _pausers[temporal]
-                temporal.thaw()
 
 
 def _held_at_writes(driver: Driver, runs: Sequence[Run], before: Callable[[Run], bool]) -> Iterator[dict[Run, Rule]]:

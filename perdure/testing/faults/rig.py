@@ -16,6 +16,7 @@ from typing import Self
 
 from perdure.lab import Cluster, Lab
 from perdure.testing.calls import Call
+from perdure.testing.faults.relay import Relay
 from perdure.testing.faults.scenario import Scenario
 from perdure.testing.faults.workflows import OpenWorkflows
 from perdure.testing.proxy import Proxy
@@ -51,6 +52,8 @@ class Rig:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self.workflows = stack.enter_context(OpenWorkflows(self.lab))
+            self.temporal = stack.enter_context(Relay(self.lab.temporal_address))
+            self._env["TEMPORAL_ADDRESS"] = self.temporal.address
             with _SETTING_UP:
                 flags = self._reroute(stack, [str(flag) for flag in self.scenario.prepare(self.lab)])
             self._operator = stack.enter_context(LabOperator(self.lab, self._controller, flags, self._env))
