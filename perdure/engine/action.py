@@ -1,4 +1,4 @@
-"""Makes a step's changes, each only while what it was decided on still holds."""
+"""Runs a step for real. To its writes, this adds what only a step that calls outside Kubernetes needs."""
 
 from __future__ import annotations
 
@@ -7,49 +7,36 @@ import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from perdure.base.errors import Interruption
-from perdure.base.redaction import redact
-from perdure.base.text import clip
-from perdure.durable.messages import Task, Versions, newest
+from perdure.durable.messages import Task
 from perdure.engine import records
 from perdure.engine.attempts import Attempt, Lapsed
 from perdure.engine.binding import Binding
-from perdure.engine.calls import Claim, claims_alone_differ, unclaimed
-from perdure.engine.reads import Reads
-from perdure.engine.repeats import accusation
+from perdure.engine.calls import Claim
 from perdure.engine.step import Overtaken
-from perdure.kube.informer import Informer
-from perdure.objects.errors import ApiError, NotFound
-from perdure.objects.fields import held, version_of
-from perdure.objects.kind import LOCAL, Json, Key, Kind
-from perdure.objects.patches import patched, plain
-from perdure.sdk.access import Amend, Notice, Write
+from perdure.engine.writes import Writes
+from perdure.objects.errors import ApiError
+from perdure.objects.fields import finalizers_of, suspended, version_of
+from perdure.objects.kind import Json, Key, Kind
+from perdure.sdk.access import Amend
 from perdure.sdk.conditions import report_conditions, report_progress
 from perdure.sdk.context import Context
-from perdure.telemetry import metrics, traces
+from perdure.telemetry import traces
 
 log = logging.getLogger(__name__)
 
-_CONFIRMED_SECONDS = 1
-_SECOND_LOOK_SECONDS = 2
 _OUTWAIT_SECONDS = 5
-_DECISIVE = ("uid", "generation", "deletionTimestamp", "labels", "finalizers")
+_NEWEST_SECONDS = 1
 
 
-class Action(Reads):
+class Action(Writes):
     def __init__(self, binding: Binding, task: Task, attempt: Attempt) -> None:
-        super().__init__(binding, task.key, dict(task.versions))
-        self.changes: list[str] = []
-        self.written: Versions = {}
-        self.progress = attempt.progress
-        self._number, self._attempt = task.number, attempt
-        self._deleted: list[tuple[str, Json]] = []
-        self._announced = self._acted = self._amending = False
-        self.records = self._kept = task.records
+        super().__init__(binding, task, attempt)
+        self.progress, self._kept = attempt.progress, task.records
+        self._announced = self._amending = False
         self._newest_until = 0.0
 
     def begin(self, step: str, kind: Kind, subject: Json) -> None:
@@ -71,50 +58,6 @@ class Action(Reads):
         self.progress = self._attempt.progress  # a step that is overtaken starts again within its attempt
         if self._attempt.long and self._abandoned():
             raise Lapsed
-
-    def warn(self, message: str) -> None:
-        log.warning("%s", message)
-
-    async def write(self, write: Write) -> Json:
-        binding, subject = self.binding, self.subject
-        if write.current and write in binding.futile:
-            return write.current
-        own = write.kind == self.kind and write.key[:2] == self.key[:2]
-        if not own and self._attempt.doubtful():
-            await self._confirm(required=write.kind.cluster == self.kind.cluster, afresh=True)
-        if write.verb == "delete":
-            if not own:
-                await self._confirm()
-            binding.fights.forget(subject, write)
-            return await self._delete(write)
-        binding.fights.check(subject, write)
-        if write.verb == "create":
-            await self._confirm(required=write.kind.cluster == self.kind.cluster)
-        elif not own and "ownerReferences" in write.patch.get("metadata", {}):
-            # `--cascade=orphan` takes the reference away, and the cache can show that before it shows the deletion.
-            await self._confirm(afresh=True)
-        heated = binding.fights.heated(subject, write)
-        rivalry = accusation(write, await self._fetch(write.kind, write.key)) if heated else ""
-        stored = await self._send(write, own)
-        if write.verb == "create" and not self.active():
-            await self._take_back(write.kind, stored)
-        binding.fights.count(subject, write, rivalry)
-        self._stored(write, stored)
-        if own:
-            self.subject = stored
-            if not self.key.kind:
-                self.records = records.true_records(binding.controller, stored, self.records)
-            binding.confirmed[subject["metadata"]["uid"], self._number] = time.monotonic()
-        if rivalry:
-            log.warning("%s", rivalry)
-            await self.context().event("Contested", rivalry, warning=True)
-        return stored
-
-    async def record(self, subject: Json, notice: Notice) -> None:
-        recorder, said = self.binding.recorder, (notice.reason, notice.message)
-        told = self.kind.cluster != LOCAL and said in recorder.standing(subject, self.step)
-        if told or (self.active() and await recorder.record(self.kind, subject, notice)):
-            self.said.add(said)
 
     async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str, amend: Amend | None) -> None:
         binding, attempt = self.binding, self._attempt
@@ -146,99 +89,28 @@ class Action(Reads):
 
     async def superseded(self) -> bool:
         if not self.deferred and time.monotonic() > self._newest_until:
-            self.deferred, self._newest_until = await self.binding.superseded(), time.monotonic() + _CONFIRMED_SECONDS
+            self.deferred, self._newest_until = await self.binding.superseded(), time.monotonic() + _NEWEST_SECONDS
         return self.deferred
 
-    async def settle(self) -> None:
-        """Waits until the cache shows this step's deletions, whose replies carry no version to wait for later."""
-        while self._deleted:
-            name, obj = self._deleted.pop()
-            with contextlib.suppress(ApiError):
-                await (informer := self.binding.watches[name]).see_gone(obj)
-                self.written = newest(self.written, {name: informer.mark})
-
-    async def _send(self, write: Write, own: bool) -> Json:
-        client = self.binding.clients[write.kind.cluster]
-        self.concealed(write.kind, write.wanted)
-        if not (own and self._acted):  # what a call has done is noted even late, or it would be done again
-            self._require_active()
-        try:
-            if write.current is None:
-                return await client.create(write.kind, plain(write.wanted))
-            patch, meta = write.patch, write.current["metadata"]
-            if own and not self.key.kind:
-                patch = records.stamped(self.binding.controller, write.current, self.records, patch)
-            pinned = {**patch.get("metadata", {}), "uid": meta["uid"], "resourceVersion": meta["resourceVersion"]}
-            return await client.patch(write.kind, write.key, {**patch, "metadata": pinned}, write.subresource)
-        except ApiError as error:
-            try:
-                await self._look_again(write, error)
-            except Overtaken:
-                live = self.seen[write.kind][write.key].obj
-                if not (own and live and write.current and claims_alone_differ(live, write.current)):
-                    raise
-                return await self._send(replace(write, current=live), own)
-            raise
-
-    async def _delete(self, write: Write) -> Json:
-        current = write.current or {}
-        self._require_active()
-        try:
-            answer = await self.binding.clients[write.kind.cluster].delete(write.kind, current)
-            self._changed(str(write), write.verb)
-        except NotFound:
-            answer = {}
-        except ApiError as error:
-            await self._look_again(write, error)
-            raise
-        self._gone(write.kind, current, answer if answer.get("kind") == write.kind.name and held(answer) else None)
-        return current
-
-    async def _look_again(self, write: Write, error: ApiError) -> None:
-        """After a failed write, raises `Overtaken` if the object is not what the step took it for."""
-        watches = self.binding.controller.selections.get(write.kind, ())
-        conflict = error.status == 409 or (write.current is not None and error.status in (404, 422))
-        # A namesake that the selector hides can also show as a used port or quota.
-        hidden = write.current is None and any(watch.labels for watch in watches) and error.status in (403, 422)
-        lost = error.unanswered and not error.throttled
-        if not (conflict or hidden or lost):
-            return
-        try:
-            live = await asyncio.wait_for(
-                self.get_live(write.kind, write.key), None if conflict else _SECOND_LOOK_SECONDS
+    def notice(self, obj: Json) -> None:
+        """Takes a change of the object. No pass can put back what it has lost until this step has ended."""
+        controller, subject = self.binding.controller, self.subject
+        ours = subject and obj["metadata"]["uid"] == subject["metadata"]["uid"]
+        if ours and version_of(obj) > version_of(subject) and not self._sending:  # or it may be the step's own change
+            self.records = records.true_records(controller, obj, self.records)  # a step beside this one may add some
+            wanted = records.restoration(
+                controller, obj, self.records, held=controller.finalizer in finalizers_of(subject)
             )
-        except (ApiError, TimeoutError):
-            return
-        if live:
-            # Later passes must see it too: it may be this very write, with its reply lost.
-            self._mark(write.kind, live)
-        moved = (live and version_of(live)) != (write.current and version_of(write.current))
-        if not lost and (moved or error.status == 409):
-            raise Overtaken(str(error))
+            if wanted and not suspended(obj):
+                self._restoring = asyncio.ensure_future(self._restore(obj, wanted))
 
-    async def _confirm(self, *, required: bool = True, afresh: bool = False, calling: bool = False) -> None:
-        """Makes sure that the workflow's object is on the server as it is in the cache."""
-        binding, slot = self.binding, (self.subject["metadata"]["uid"], self._number)
-        if not afresh and time.monotonic() - binding.confirmed.get(slot, float("-inf")) < _CONFIRMED_SECONDS:
-            return
-        informer = binding.informers[self.kind]
-        if not required and informer.error:
-            return  # what is ours is still repaired while the cluster that asked for it is away
-        before = self.subject
-        try:
-            live = await self.get_live(self.kind, Key(*self.key[:2]))
-        except ApiError:
-            if required:
-                raise
-            return  # the same, before its watch has noticed
-        claimed = calling and live and binding.calls.claimed_elsewhere(live, self.step)
-        if live is None or claimed or _decisive(informer, live) != _decisive(informer, before):
-            if live is None:
-                self._deleted += [(name, before) for name in self._holding(self.kind, before)]
-            else:
-                self._mark(self.kind, live)
-            raise Overtaken(f"{binding.title(self.key)} keeps changing")
-        binding.confirmed[slot] = time.monotonic()
+    async def _restore(self, obj: Json, wanted: Json) -> None:
+        """After a conflict, the change that caused it is noticed in turn."""
+        with contextlib.suppress(ApiError):
+            pins = {field: obj["metadata"][field] for field in ("uid", "resourceVersion")}
+            await self.binding.clients[self.kind.cluster].patch(
+                self.kind, Key.of(obj), {"metadata": wanted["metadata"] | pins}
+            )
 
     async def _announce(self) -> None:
         """The status is written when a pass ends, which is too late to say that a long step is at work."""
@@ -256,17 +128,6 @@ class Action(Reads):
             return True
         return self.binding.controller.deleting(cached) > self.binding.controller.deleting(self.subject)
 
-    async def _take_back(self, kind: Kind, created: Json) -> None:
-        """A creation can land long after it was decided, when the clean-up that should have covered it is over."""
-        live = await self._fetch(self.kind, Key(*self.key[:2]))
-        if (
-            live is None
-            or live["metadata"]["uid"] != self.subject["metadata"]["uid"]
-            or self.binding.controller.deleting(live)
-        ):
-            await self.binding.clients[kind.cluster].delete(kind, created)
-            raise Lapsed
-
     async def _amend(self, amend: Amend | None, began: float) -> None:
         if amend and self._attempt.stood_still(began):
             self._amending = True
@@ -276,45 +137,3 @@ class Action(Reads):
                 log.warning("a call may have landed too late, and that could not be put right: %r", error)
             finally:
                 self._amending = False
-
-    async def _fetch(self, kind: Kind, key: Key) -> Json | None:
-        return await self.binding.clients[kind.cluster].get(kind, key)
-
-    def _stored(self, write: Write, stored: Json) -> None:
-        before = write.current
-        if before and held(before) and not held(patched(before, write.patch)):
-            self._changed(str(write), write.verb)
-            return self._gone(write.kind, before, None)
-        self.binding.futile.learn(write, stored)
-        self.see(write.kind, write.key, stored)
-        if before is None or version_of(stored) != version_of(before):
-            self._changed(str(write), write.verb)
-            self._mark(write.kind, stored, before)
-        return None
-
-    def _gone(self, kind: Kind, obj: Json, lingering: Json | None) -> None:
-        self.see(kind, Key.of(obj), lingering, version_of(obj))
-        self._deleted += [(name, obj) for name in self._holding(kind, obj)]
-
-    def _mark(self, kind: Kind, obj: Json, before: Json | None = None) -> None:
-        self.written = newest(self.written, dict.fromkeys(self._holding(kind, obj, before), version_of(obj)))
-
-    def _holding(self, kind: Kind, *objects: Json | None) -> list[str]:
-        return list(self.binding.cache[kind].holding(*objects)) if kind in self.binding.cache else []
-
-    def _changed(self, description: str, verb: str) -> None:
-        # This cache may be ahead of the signal, and a replica that had only come that far would undo the change.
-        ahead = {watch: mark for watch, mark in self.binding.marks().items() if mark > self.versions.get(watch, 0)}
-        self.written = newest(self.written, ahead)
-        self.changes.append(clip(redact(description), 300))
-        metrics.WRITES.add(1, {"controller": self.binding.controller.name, "verb": verb})
-        log.info("%s", description)
-
-    def _require_active(self) -> None:
-        if not self.active():
-            raise Lapsed
-
-
-def _decisive(informer: Informer, obj: Json) -> list[object]:
-    meta = informer.selection.trimmed(obj)["metadata"]
-    return [unclaimed({"metadata": meta}), *(meta.get(name) or None for name in _DECISIVE)]

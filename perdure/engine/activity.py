@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from temporalio import activity
 from temporalio.common import RawValue
@@ -28,6 +29,8 @@ from perdure.sdk.steps import StepFunction
 from perdure.telemetry import logs, metrics, traces
 
 log = logging.getLogger(__name__)
+
+_TOUCH_SECONDS = 0.5
 
 
 class Activity:
@@ -53,7 +56,7 @@ class Activity:
             action = Action(self._binding, task, attempt)
             self._touch(task)
             try:
-                with masking(action.mask):
+                with masking(action.mask), self._meanwhile(task, action):
                     await self._attempt(name, task, action, result)
             except (Lapsed, asyncio.CancelledError):
                 result.stale = True
@@ -139,6 +142,27 @@ class Activity:
         traces.fail(problem.message)
         if problem.outcome == "failed":
             metrics.STEP_FAILURES.add(1, {"controller": self._binding.controller.name, "step": problem.step})
+
+    @contextmanager
+    def _meanwhile(self, task: Task, action: Action) -> Iterator[None]:
+        """What must go on while a step is slow."""
+        if not activity.info().is_local:
+            with self._binding.followers.following(task.key, action.notice):
+                yield
+            return
+
+        def touch() -> None:
+            """No wake could cancel a local step, so each would only lengthen the history."""
+            nonlocal timer
+            self._touch(task)
+            timer = loop.call_later(_TOUCH_SECONDS, touch)
+
+        loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle = loop.call_later(_TOUCH_SECONDS, touch)
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def _touch(self, task: Task) -> None:
         if task.failure is None:

@@ -13,6 +13,7 @@ from perdure.engine.blocking import Blockers
 from perdure.engine.cache import Cached, selection_of
 from perdure.engine.calls import Calls
 from perdure.engine.events import Recorder
+from perdure.engine.followers import Followers
 from perdure.engine.repeats import Fights, Futile
 from perdure.engine.restless import Restless
 from perdure.engine.threads import Threads
@@ -57,6 +58,8 @@ class Binding:
         self.restless = Restless()
         self.blockers = Blockers()
         self.calls = Calls(controller, self)
+        self.followers = Followers()
+        self.informers[controller.kind].listeners.append(self.followers)
         self.superseded: Callable[[], Awaitable[bool]] = _never
         """Whether a newer release runs beside this one."""
         self.confirmed: Recent[tuple[str, int], float] = Recent(1000)

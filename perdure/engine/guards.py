@@ -2,13 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from perdure.engine.reads import Reads
 from perdure.engine.rehearsal import Check, Rehearsal, Work
+from perdure.engine.threads import Call
+from perdure.kube.informer import Informer
+from perdure.objects.kind import Json, Key, Kind
 from perdure.sdk.access import Write
 from perdure.sdk.context import Context
 from perdure.sdk.steps import StepFunction
+
+
+class _Trial(Check):
+    """Two of these must meet the same inputs. So it does not probe: an outside system may well have moved on."""
+
+    may_ask = asked = False
+
+    async def get_live(self, kind: Kind, key: Key) -> Json | None:
+        self._ask()
+        return await super().get_live(kind, key)
+
+    async def select_live(self, kind: Kind, namespace: str, labels: Mapping[str, str | None]) -> list[Json]:
+        self._ask()
+        return await super().select_live(kind, namespace, labels)
+
+    async def await_watch(self, informer: Informer, version: int) -> None:
+        self._ask()
+        await super().await_watch(informer, version)
+
+    async def probe(self, call: Call, name: str) -> Any:
+        raise Work
+
+    async def superseded(self) -> bool:
+        return False
+
+    def _ask(self) -> None:
+        self.asked = True
+        if not self.may_ask:
+            raise Work
 
 
 async def run_guarded(access: Reads, ctx: Context[Any, Any], run: StepFunction) -> None:
@@ -18,20 +51,21 @@ async def run_guarded(access: Reads, ctx: Context[Any, Any], run: StepFunction) 
     with binding.blockers.watching(slot):
         if binding.restless.suspects(slot):
             writes = [await _first_write(access, ctx, run) for _ in range(2)]
-            binding.restless.compare(slot, *writes, acting=not isinstance(access, Check))
+            binding.restless.compare(slot, *writes)
         await run(ctx)
 
 
 async def _first_write(access: Reads, ctx: Context[Any, Any], run: StepFunction) -> Write | None:
-    trial = (Rehearsal if isinstance(access, Rehearsal) else Check)(access.binding, access.key, access.versions)
-    trial.mask, trial.unreachable = access.mask, access.unreachable
+    trial = _Trial(access.binding, access.key, access.versions)
+    trial.mask, trial.unreachable, trial.may_ask = access.mask, access.unreachable, not isinstance(access, Rehearsal)
     trial.begin(access.step, ctx.kind, ctx.raw)
     try:
         await run(trial.context())
     except Work as work:
-        if work.write is None and isinstance(access, Rehearsal):
+        if trial.asked and not trial.may_ask:
             raise  # only the step's own activity can tell
-        return work.write
+        # A status wakes no step that reads from the server, so what that step puts there makes no loop.
+        return None if trial.asked and work.write and work.write.subresource else work.write
     except Exception:
         pass  # the run that follows reports it
     return None

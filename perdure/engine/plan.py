@@ -55,7 +55,7 @@ def step_named(access: Reads, name: str) -> Step | None:
 
 def _restoring(access: Reads) -> Step:
     async def restore(ctx: Context[Any, Any]) -> None:
-        await records.restore(ctx, access.records)
+        await ctx.update(ctx.kind, ctx.raw, records.restoration(ctx.controller, ctx.raw, access.records))
 
     return Step(RESTORE, restore)
 

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from perdure.durable.messages import Records
 from perdure.objects.fields import annotations_of, finalizers_of, terminating, version_of
 from perdure.objects.kind import Json
-from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
 from perdure.sdk.records import EDITED, is_record, is_steps, revision_key, texts_on
 from perdure.sdk.undoing import declared_keys
@@ -61,14 +59,14 @@ def stamped(controller: Controller, obj: Json, kept: Records | None, patch: Json
     return {**patch, "metadata": {**patch["metadata"], "annotations": annotations}}
 
 
-async def restore(ctx: Context[Any, Any], true: Records | None) -> None:
-    controller, obj = ctx.controller, ctx.raw
-    if out_of_order(controller, obj, true):
-        wanted: Json = {"metadata": {"annotations": _annotations(controller, obj, true)}}
-        # What dropped the records has as a rule dropped the finalizer too, and a deletion may follow at once.
-        if true and true.texts and controller.finalizer not in (None, *finalizers_of(obj)) and not terminating(obj):
-            wanted["metadata"]["finalizers"] = [*finalizers_of(obj), controller.finalizer]
-        await ctx.update(ctx.kind, obj, wanted)
+def restoration(controller: Controller, obj: Json, true: Records | None, *, held: bool = False) -> Json:
+    """The fields that put the records back, and the finalizer of an object that has records or was `held`."""
+    meta: Json = {"annotations": _annotations(controller, obj, true)} if out_of_order(controller, obj, true) else {}
+    # What drops the records as a rule drops the finalizer too, and a deletion may follow at once.
+    owed = (held or (meta and true and true.texts)) and not terminating(obj)
+    if owed and controller.finalizer not in (None, *finalizers_of(obj)):
+        meta["finalizers"] = [*finalizers_of(obj), controller.finalizer]
+    return {"metadata": meta} if meta else {}
 
 
 def _annotations(controller: Controller, obj: Json, true: Records | None) -> dict[str, str | None]:

@@ -10,9 +10,8 @@ from perdure.base.errors import Refused
 from perdure.base.recent import Recent
 from perdure.sdk.access import Write
 
-_RUNS = 4  # that wrote in quick succession, before the step is rehearsed twice to compare
+_RUNS = 2  # that wrote in quick succession, before the step is rehearsed twice to compare
 _QUICK_SECONDS = 30
-_PROOFS = 3  # once is no proof: a password may be due for renewal, or a second may have passed
 _MOST_FIELDS = 6
 
 
@@ -20,7 +19,9 @@ _MOST_FIELDS = 6
 class _Streak:
     runs: int = 0
     last: float = 0
-    proofs: int = 0
+    differed: bool = False
+    proven: bool = False
+    """It differed, and then wrote. Differing once is no proof: a password may be due for renewal."""
 
 
 class Restless:
@@ -31,21 +32,21 @@ class Restless:
         streak = self._streaks.get(slot)
         if streak is None or time.monotonic() > streak.last + _QUICK_SECONDS:
             streak = _Streak()
-        streak.runs, streak.last = streak.runs + 1, time.monotonic()
+        streak.runs, streak.last, streak.proven = streak.runs + 1, time.monotonic(), streak.differed
         self._streaks[slot] = streak
 
     def suspects(self, slot: Hashable) -> bool:
         return slot in self._streaks and self._streaks[slot].runs >= _RUNS
 
-    def compare(self, slot: Hashable, one: Write | None, other: Write | None, *, acting: bool) -> None:
+    def compare(self, slot: Hashable, one: Write | None, other: Write | None) -> None:
         """Takes the first writes of two rehearsals, and refuses the step if they keep differing."""
         if not (streak := self._streaks.get(slot)):
             return
         if not (one and other and (what := _difference(one, other))):
             del self._streaks[slot]
             return
-        streak.proofs += acting
-        if streak.proofs >= _PROOFS:
+        streak.differed = True
+        if streak.proven:
             advice = "the step must want the same for the same input, so keep a random value by reading it back"
             raise Refused(f"{what} differs each time: {advice}", reason="NeverSettles")
 

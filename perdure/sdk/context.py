@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, cast, overload
@@ -16,6 +17,7 @@ from perdure.objects.fields import finalizers_of, terminating
 from perdure.objects.index import AllOf, Index
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.meta import acceptable
+from perdure.objects.patches import Exactly
 from perdure.objects.resource import Resource
 from perdure.objects.salvage import salvage
 from perdure.sdk.access import Access, Notice, Write
@@ -158,6 +160,7 @@ class Context(Generic[R, S]):
 
     async def set_status(self, status: Json) -> None:
         """Sets fields of the object's status, as `update` does."""
+        status = _masked(status)
         model = self._controller.model if self.kind == self._controller.kind else None
         if status.get("conditions") and model and model.has_standard_status():
             status = {**status, "conditions": list(map(acceptable, status["conditions"]))}
@@ -176,7 +179,7 @@ class Context(Generic[R, S]):
     async def event(self, reason: str, message: str, *, warning: bool = False) -> None:
         """Records an Event about the object. Repeats are counted and throttled, and a failure is only logged."""
         reshape = partial(self._controller.events, self) if self._controller.events else None
-        await self._access.record(self.raw, Notice(reason, clip(redact(message), 1024), warning, reshape))
+        await self._access.record(self.raw, Notice(redact(str(reason)), clip(redact(message), 1024), warning, reshape))
 
     async def each(self, items: Iterable[T], work: Callable[[T], Awaitable[object]]) -> None:
         """Does `work` for every item, whatever happens to the others, and then raises the gravest error.
@@ -245,6 +248,17 @@ class Context(Generic[R, S]):
         if write.verb == "update" and write.kind == self.kind and write.key[:2] == self.key[:2]:
             self.raw = stored
         return stored
+
+
+def _masked(value: Any, name: str = "") -> Any:
+    """Only messages and errors: another field, such as a host that is in a Secret too, is there to be shown."""
+    if isinstance(value, dict):
+        return (Exactly if isinstance(value, Exactly) else dict)(
+            {key: _masked(item, str(key)) for key, item in value.items()}
+        )
+    if isinstance(value, list):
+        return [_masked(item, name) for item in value]
+    return redact(value) if isinstance(value, str) and re.search("message|error|fail", name, re.I) else value
 
 
 def _creation(kind: Kind, manifest: Json) -> Write:

@@ -6,7 +6,7 @@ import secrets
 import sys
 import time
 
-from perdure import Controller, Failed, Key, Model, Resource, Watch, Workflow, children, dig, effect, step
+from perdure import Controller, Failed, Key, Model, Resource, Waiting, Watch, Workflow, children, dig, effect, step
 from perdure.apis.builtin import CONFIG_MAP, SECRET
 from tests.sdk.gadgets import Outside, folder
 
@@ -57,6 +57,12 @@ async def try_it(ctx):
         raise Failed("\0\ud800 no room" + "!" * 50_000, reason=text)
     if slip == "read":
         raise Failed(f"cannot log in as {await login(ctx)}")
+    if slip == "quote":
+        await ctx.set_status({"lastError": f"cannot log in as {await login(ctx)}", "host": (await login(ctx))["host"]})
+    if slip == "poll":
+        await ctx.set_status({"polled": await ctx.probe(time.monotonic)})
+        folder(ctx).note("poll")
+        raise Waiting("still copying", after=1)
     if slip == "say":
         raise Failed("postgres is down")
     if slip == "dawdle":
@@ -69,6 +75,8 @@ async def parts(ctx):
     slip, random = ctx.obj.spec.slip, secrets.token_hex(4)
     if slip == "random-value":
         return {"kind": "ConfigMap", "data": {"steady": "1", "rendered": random}}
+    if slip == "random-key":
+        return {"kind": "ConfigMap", "data": {random: "1"}}
     if slip == "random-name":
         return {"kind": "ConfigMap", "metadata": {"name": f"it-{random}"}}
     if slip == "copy":
@@ -102,6 +110,16 @@ async def provide(ctx, task):
     await asyncio.to_thread(make, ctx, task)
 
 
+@step
+async def linger(ctx):
+    if ctx.obj.spec.slip == "linger" and not folder(ctx).has("lingered"):
+        await ctx.get(CONFIG_MAP, "any", live=True)  # so that a rehearsal goes no further
+        folder(ctx).note("linger")
+        while folder(ctx).has("hold"):
+            await asyncio.sleep(0.05)
+        folder(ctx).put("lingered")
+
+
 def users(view, secret):
     return [Key(secret["metadata"]["namespace"], "it")]
 
@@ -109,7 +127,7 @@ def users(view, secret):
 slip = Controller(
     "slip",
     Slip,
-    Workflow("Slip", ensure=[try_it, parts, provide]),
+    Workflow("Slip", ensure=[try_it, linger, parts, provide]),
     watches=[Watch(SECRET, name="login", wakes=users)],
     settings=Outside,
     max_retry_delay=1,

@@ -1,10 +1,11 @@
 """An author's slip is shown, stops nothing else, and gives no Secret away."""
 
 import base64
+import itertools
 
 import pytest
 
-from perdure import dig
+from perdure import dig, finalizers_of
 from perdure.apis.builtin import CONFIG_MAP, SECRET
 from perdure.testing import Kit, consistently, eventually
 from tests.engine.slips import Slip, start
@@ -55,18 +56,30 @@ def test_a_condition_is_written_whatever_its_reason_and_message(kit, given, writ
 
 
 @pytest.mark.parametrize(
-    ("slip", "said"), [("random-value", "data.rendered of ConfigMap"), ("random-name", "metadata.name of a ConfigMap")]
+    ("slip", "said"),
+    [
+        ("random-value", "data.rendered of ConfigMap"),
+        ("random-key", "a key in data"),
+        ("random-name", "metadata.name of a ConfigMap"),
+    ],
 )
 def test_a_manifest_that_differs_each_time_is_stalled_after_a_few_writes(kit, slip, said):
     it, audit = Thing(kit, Slip), kit.cluster.audit()
 
     def writes():
-        return sum(each.resource == "configmaps" and each.verb != "delete" for each in audit.writes(it.namespace))
+        return sum(each.resource == "configmaps" for each in audit.writes(it.namespace))
 
     assert it.set(slip=slip).says("Stalled", said)["reason"] == "NeverSettles"
     consistently(lambda: writes() <= 10, 1)
     it.set().ready()
     assert not kit.cluster.list(CONFIG_MAP, it.namespace)
+
+
+def test_a_step_that_polls_an_outside_system_is_not_taken_for_restless(kit):
+    it = Thing(kit, Slip).set(slip="poll")
+    eventually(lambda: len(it.outside.journal("poll")) > 4)
+    it.says("Reconciling", "still copying")
+    it.delete()
 
 
 def test_a_step_that_follows_a_busy_input_is_not_taken_for_restless(kit):
@@ -103,6 +116,12 @@ def test_a_secret_garbles_no_other_objects_messages(kit, operator):
     other.delete()
 
 
+def test_an_error_that_a_step_puts_in_the_status_is_masked_and_what_it_means_to_show_is_not(kit):
+    status = with_login(kit, host="db.shop.example", password=PASSWORD).set(slip="quote").ready()["status"]
+    assert status["lastError"] == "cannot log in as {'host': '[redacted]', 'password': '[redacted]'}"
+    assert status["host"] == "db.shop.example"
+
+
 @pytest.mark.parametrize(("value", "saved"), [("orders", True), ("customer_accounts", False), ("hunter22", False)])
 def test_progress_that_may_be_a_coincidence_does_not_stall_its_step(kit, value, saved):
     it = with_login(kit, user=value)
@@ -135,6 +154,31 @@ def test_a_history_stays_short_while_a_long_step_is_woken_and_a_deletion_still_a
     it.says("Reconciling", "an earlier call of step provide is still running")
     it.outside.take("hold")
     eventually(lambda: it.get() is None)
+    assert it.outside.journal() == [("begin",), ("end",), ("undo",)]
+
+
+def test_a_history_stays_short_while_a_slow_local_step_is_woken(kit):
+    it = Thing(kit, Slip)
+    it.outside.put("hold")
+    it.set(slip="linger")
+    eventually(lambda: it.outside.journal("linger"))
+    count = itertools.count()
+    consistently(lambda: it.annotate({"tick": str(next(count))}) or True, 3)
+    it.outside.take("hold")
+    it.ready()
+    assert it.history().count(b"wake") < 10 < next(count)
+
+
+def test_an_object_that_is_replaced_during_a_long_call_gets_its_record_and_finalizer_back_at_once(kit):
+    it = Thing(kit, Slip)
+    it.outside.put("hold")
+    it.set()
+    eventually(lambda: it.outside.journal("begin"))
+    it.replace()
+    eventually(lambda: finalizers_of(it.get()) and it.entry("slip.provide"))
+    it.outside.take("hold")
+    it.ready()
+    it.delete()
     assert it.outside.journal() == [("begin",), ("end",), ("undo",)]
 
 
