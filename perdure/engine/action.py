@@ -98,19 +98,16 @@ class Action(Writes):
         ours = subject and obj["metadata"]["uid"] == subject["metadata"]["uid"]
         if ours and version_of(obj) > version_of(subject) and not self._sending:  # or it may be the step's own change
             self.records = records.true_records(controller, obj, self.records)  # a step beside this one may add some
-            wanted = records.restoration(
-                controller, obj, self.records, held=controller.finalizer in finalizers_of(subject)
-            )
-            if wanted and not suspended(obj):
+            held = controller.finalizer in finalizers_of(subject)
+            if (wanted := records.restoration(controller, obj, self.records, held=held)) and not suspended(obj):
                 self._restoring = asyncio.ensure_future(self._restore(obj, wanted))
 
     async def _restore(self, obj: Json, wanted: Json) -> None:
         """After a conflict, the change that caused it is noticed in turn."""
         with contextlib.suppress(ApiError):
             pins = {field: obj["metadata"][field] for field in ("uid", "resourceVersion")}
-            await self.binding.clients[self.kind.cluster].patch(
-                self.kind, Key.of(obj), {"metadata": wanted["metadata"] | pins}
-            )
+            client = self.binding.clients[self.kind.cluster]
+            await client.patch(self.kind, Key.of(obj), {"metadata": wanted["metadata"] | pins})
 
     async def _announce(self) -> None:
         """The status is written when a pass ends, which is too late to say that a long step is at work."""

@@ -150,6 +150,8 @@ class Activity:
             with self._binding.followers.following(task.key, action.notice):
                 yield
             return
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(_TOUCH_SECONDS, lambda: touch())
 
         def touch() -> None:
             """No wake could cancel a local step, so each would only lengthen the history."""
@@ -157,8 +159,6 @@ class Activity:
             self._touch(task)
             timer = loop.call_later(_TOUCH_SECONDS, touch)
 
-        loop = asyncio.get_running_loop()
-        timer: asyncio.TimerHandle = loop.call_later(_TOUCH_SECONDS, touch)
         try:
             yield
         finally:

@@ -7,6 +7,8 @@ from perdure.testing import eventually
 from perdure.testing.faults.scenario import PHASES
 
 CONTROLLERS = ("sesame", "globalservice", "serviceexport", "resourceimport", "apischeme")
+WRITE_WINDOW = "--dns-write-window=12s"
+"""No fault holds a write for longer. A run is judged only once the watch for a late write has ended."""
 
 
 def scenario_of(controller):
@@ -14,7 +16,7 @@ def scenario_of(controller):
     if controller != "apischeme":
         return module
     # A frequent check of the DNS would make up for a lost wake, and so hide it.
-    slow = {"prepare": lambda lab: [*module.prepare(lab), "--dns-check-interval=10m"]}
+    slow = {"prepare": lambda lab: [*module.prepare(lab), "--dns-check-interval=10m", WRITE_WINDOW]}
     return SimpleNamespace(**vars(module) | slow)
 
 

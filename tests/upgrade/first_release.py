@@ -9,7 +9,7 @@ import pytest
 from perdure import annotations_of, dig
 from perdure.apis.builtin import CONFIG_MAP, DEPLOYMENT, SECRET
 from perdure.testing import consistently, eventually
-from tests.faults.scenarios import CONTROLLERS, scenario_of
+from tests.faults.scenarios import CONTROLLERS, WRITE_WINDOW, scenario_of
 from tests.sdk.things import Thing
 from tests.support import ROOT
 from tests.upgrade.libraries import Library
@@ -101,7 +101,7 @@ def test_records_children_and_open_workflows_are_taken_over_as_they_are(kit, lau
 
 def test_the_bundled_controllers_carry_on_and_rewrite_nothing(lab, kit, launch):
     scenarios = {f"up{number}": scenario_of(name) for number, name in enumerate(CONTROLLERS)}
-    flags = [flag for scenario in scenarios.values() for flag in scenario.prepare(lab)]
+    flags = [flag for scenario in scenarios.values() for flag in scenario.prepare(lab) if flag != WRITE_WINDOW]
 
     def do(phase):
         for name, scenario in scenarios.items():
