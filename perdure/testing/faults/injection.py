@@ -23,7 +23,7 @@ _AFTER_PAUSE = 3  # for the operator to learn that its attempts were given up, a
 def crash(driver: Driver, runs: Sequence[Run]) -> None:
     """One SIGKILL serves all the runs that have got to their write."""
     operator = driver.rig.operator
-    for rules in _held_at_writes(driver, runs, lambda run: run.fault.kind == "crash-before"):
+    for rules in _held_at_writes(driver, runs):
         operator.freeze()
         for run, rule in rules.items():
             before = run.fault.kind == "crash-before"
@@ -35,18 +35,18 @@ def crash(driver: Driver, runs: Sequence[Run]) -> None:
 
 
 def pause_temporal(driver: Driver, runs: Sequence[Run]) -> None:
-    """Temporal gives up on attempts that are still at work. A write to a cloud lands only afterwards."""
-    for rules in _held_at_writes(driver, runs, lambda run: run.fault.target.server not in driver.rig.clusters):
+    """Temporal gives up on attempts that are still at work."""
+    for rules in _held_at_writes(driver, runs):
         with driver.rig.temporal.standing_still():
-            time.sleep(_PAUSE)
             for run, rule in rules.items():
                 run.suffered = any(call.open for call in rule.hits)
+            time.sleep(_PAUSE)
         time.sleep(_AFTER_PAUSE)
         for rule in rules.values():
             rule.lift()
 
 
-def _held_at_writes(driver: Driver, runs: Sequence[Run], before: Callable[[Run], bool]) -> Iterator[dict[Run, Rule]]:
+def _held_at_writes(driver: Driver, runs: Sequence[Run]) -> Iterator[dict[Run, Rule]]:
     """Holds each run's own write, or its reply, and yields the rules of those that have got there, to be ended."""
     waiting, rules = list(runs), dict[Run, Rule]()
 
@@ -60,7 +60,8 @@ def _held_at_writes(driver: Driver, runs: Sequence[Run], before: Callable[[Run],
         while waiting and not held_long():
             run = waiting.pop(0)
             proxy = driver.rig.proxies[run.fault.target.server]
-            rules[run] = (proxy.hold_request if before(run) else proxy.hold_reply)(times=1, when=_aimed(driver, run))
+            hold = proxy.hold_request if run.fault.kind == "crash-before" else proxy.hold_reply
+            rules[run] = hold(times=1, when=_aimed(driver, run))
             driver.act(run)
         given_up = _watchdog(list(rules))
         driver.wait(list(rules), lambda: all(rule.hits for rule in rules.values()) or held_long() or given_up())  # noqa: B023
