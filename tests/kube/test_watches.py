@@ -43,7 +43,6 @@ def test_events_lost_before_a_410_are_made_up_for(behind, proxy):
 def test_a_429_is_waited_out_as_told(behind, proxy, verb):
     name = f"throttled-{verb}"
     with proxy.answer(429, headers={"Retry-After": "1"}, times=1, verb=verb, resource="configmaps") as rule:
-        proxy.cut(resource="configmaps")
         behind.settle(name)
         refused = eventually(lambda: rule.hits)[0]
     calls = eventually(lambda: proxy.requests(verb=verb, resource="configmaps", when=lambda c: c.began > refused.began))
