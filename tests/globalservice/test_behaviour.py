@@ -2,8 +2,7 @@ import secrets
 
 import pytest
 
-from perdure import Kind
-from perdure.apis.builtin import ENDPOINT_SLICE, EVENT, SERVICE
+from perdure.apis.builtin import ENDPOINT_SLICE, EVENT, RESOURCE_QUOTA, SERVICE
 from perdure.apis.hybridnet import REMOTE_ENDPOINT_SLICE
 from perdure.testing import consistently, eventually
 from tests.globalservice import scenario
@@ -81,10 +80,10 @@ def to_ipv6(cluster, name):
 
 def limit_slices(cluster, name, most):
     """No quota controller runs in the lab, so this also writes what it would."""
-    counted, quota = "count/endpointslices.discovery.k8s.io", Kind("v1", "ResourceQuota", "resourcequotas")
-    cluster.apply(manifest(quota, "slices", name, spec={"hard": {counted: most}}))
+    counted = "count/endpointslices.discovery.k8s.io"
+    cluster.apply(manifest(RESOURCE_QUOTA, "slices", name, spec={"hard": {counted: most}}))
     used = len(cluster.list(ENDPOINT_SLICE, name))
-    cluster.patch_status(quota, "slices", name, {"hard": {counted: most}, "used": {counted: used}})
+    cluster.patch_status(RESOURCE_QUOTA, "slices", name, {"hard": {counted: most}, "used": {counted: used}})
 
 
 @pytest.mark.parametrize(("reason", "event"), [("Invalid", "EndpointSliceRejected"), ("Forbidden", "ReconcileFailed")])

@@ -4,17 +4,15 @@ import re
 
 import pytest
 
-from perdure import Kind, dig
+from perdure import dig
 from perdure.apis.antrea import CLUSTER_NETWORK_POLICY, TIER
-from perdure.apis.builtin import CRD
+from perdure.apis.builtin import CRD, VALIDATING_ADMISSION_POLICY, VALIDATING_ADMISSION_POLICY_BINDING
 from perdure.lab import LabError
 from perdure.testing import eventually
 from tests.resourceimport.looks import reports
 from tests.resourceimport.objects import LEADER_NAMESPACE, policy_import, policy_spec
 from tests.support import manifest
 
-RULE = Kind("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies", False)
-BINDING = Kind(RULE.api_version, f"{RULE.name}Binding", "validatingadmissionpolicybindings", False)
 REFUSED_PRIORITY, UNDELETABLE_PRIORITY = 13, 14
 
 
@@ -36,8 +34,10 @@ def admission(cluster, ns):
         f" : object.spec.priority != {REFUSED_PRIORITY}"
     )
     spec = {"matchConstraints": {"resourceRules": [match]}, "validations": [{"expression": allowed}]}
-    rule = cluster.create(manifest(RULE, ns, spec=spec))
-    binding = cluster.create(manifest(BINDING, ns, spec={"policyName": ns, "validationActions": ["Deny"]}))
+    rule = cluster.create(manifest(VALIDATING_ADMISSION_POLICY, ns, spec=spec))
+    binding = cluster.create(
+        manifest(VALIDATING_ADMISSION_POLICY_BINDING, ns, spec={"policyName": ns, "validationActions": ["Deny"]})
+    )
 
     def enforced():
         probe = manifest(CLUSTER_NETWORK_POLICY, ns, spec=policy_spec(REFUSED_PRIORITY))
