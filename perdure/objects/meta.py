@@ -6,12 +6,12 @@ import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from perdure.base.text import clip
 from perdure.objects.kind import Json
 from perdure.objects.model import Int64, Model, keyed_by
-from perdure.objects.names import SUBDOMAIN, is_bookkeeping
+from perdure.objects.names import SUBDOMAIN, is_bookkeeping, without_ours
 from perdure.objects.schema import NO_DEFAULT
 
 _QUALIFIED_NAME = rf"^({SUBDOMAIN}/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$"
@@ -20,7 +20,7 @@ _LONGEST_REASON, _LONGEST_MESSAGE = 1024, 32768
 
 
 class ObjectMeta(Model):
-    """An object's metadata. Whatever is absent is empty."""
+    """An object's metadata. Whatever is absent is empty. Of a stored object, Perdure's annotations are left out."""
 
     name: str = ""
     namespace: str = ""
@@ -40,8 +40,11 @@ class ObjectMeta(Model):
 
     @field_validator("annotations")
     @classmethod
-    def _without_bookkeeping(cls, annotations: dict[str, str]) -> dict[str, str]:
+    def _without_ours(cls, annotations: dict[str, str], info: ValidationInfo) -> dict[str, str]:
         """Copied into a pod template or an effect's inputs, each change of it would restart or repeat them."""
+        if info.data.get("uid") or info.data.get("resource_version"):
+            return without_ours(annotations)
+        # A manifest that an author builds has neither, and may ask for something, such as a suspension.
         return {key: text for key, text in annotations.items() if not is_bookkeeping(key)}
 
     def to_json(self) -> Json:

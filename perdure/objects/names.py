@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -28,6 +29,10 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 def is_bookkeeping(key: str) -> bool:
     """Whether an annotation is one that any controller keeps for itself, and that no step needs."""
     return key.startswith(PREFIX) and (key.endswith((KINDS, REVISION)) or CLAIM in key)
+
+
+def without_ours(annotations: Mapping[str, str]) -> dict[str, str]:
+    return {key: text for key, text in annotations.items() if not key.startswith(PREFIX)}
 
 
 def is_label(name: object, longest: int = 63, *, letter_first: bool = False) -> bool:

@@ -7,6 +7,9 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 from perdure.base.errors import UsageError
+from perdure.objects.fields import annotations_of
+from perdure.objects.kind import Json
+from perdure.objects.names import without_ours
 from perdure.sdk.context import Context
 from perdure.sdk.steps import takes
 
@@ -19,7 +22,14 @@ Source: TypeAlias = Callable[[Context[Any, Any]], Awaitable[T]] | Callable[[Any]
 async def ask(source: Source[T], ctx: Context[Any, Any]) -> T:
     if inspect.iscoroutinefunction(source):
         return cast(T, await source(ctx))
-    return cast(Callable[[Any], T], source)(ctx.obj if ctx.controller.model else ctx.raw)
+    return cast(Callable[[Any], T], source)(ctx.obj if ctx.controller.model else _as_authored(ctx.raw))
+
+
+def _as_authored(obj: Json) -> Json:
+    """Without Perdure's annotations, as a model is. The first of them must not turn no annotations into `{}` either."""
+    meta = {key: value for key, value in obj["metadata"].items() if key != "annotations"}
+    annotations = without_ours(annotations_of(obj))
+    return {**obj, "metadata": {**meta, "annotations": annotations} if annotations else meta}
 
 
 def require_source(role: str, source: object) -> None:
