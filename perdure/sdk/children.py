@@ -158,7 +158,7 @@ class _Family:
             if not self.ready(child.obj):
                 raise Waiting(f"{child} is not ready", reason="ChildNotReady")
         elif lack := readiness.lacks(*child):
-            raise Waiting(f"{child} is not ready: {lack}", reason="ChildNotReady")
+            raise Waiting(f"{child} is not ready: {lack}", reason="ChildNotReady", after=readiness.patience(child.obj))
 
     def _manifests(self, ctx: Context[Any, Any], answer: object) -> Iterator[Child]:
         if isinstance(answer, Mapping | Resource):

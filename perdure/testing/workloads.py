@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from perdure.apis.builtin import DAEMON_SET, DEPLOYMENT, JOB, STATEFUL_SET
+from perdure.apis.builtin import DAEMON_SET, DEPLOYMENT, JOB, REPLICA_SET, STATEFUL_SET
+from perdure.base.errors import Refused
 from perdure.objects.fields import dig, timestamp
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.names import OWNER
@@ -14,6 +15,15 @@ from perdure.sdk.ownership import Note
 if TYPE_CHECKING:
     from perdure.lab import Cluster
 
+_PODS = ("replicas", "readyReplicas", "availableReplicas")
+_NODES = ("desiredNumberScheduled", "currentNumberScheduled", "updatedNumberScheduled")
+_COUNTS = {
+    DEPLOYMENT: (*_PODS, "updatedReplicas"),
+    STATEFUL_SET: (*_PODS, "updatedReplicas", "currentReplicas"),
+    DAEMON_SET: (*_NODES, "numberReady", "numberAvailable"),
+    REPLICA_SET: (*_PODS, "fullyLabeledReplicas"),
+}
+
 
 def children_of(cluster: Cluster, kind: Kind, owner: Key) -> list[Json]:
     """What `children` steps have made, in any namespace."""
@@ -22,13 +32,12 @@ def children_of(cluster: Cluster, kind: Kind, owner: Key) -> list[Json]:
 
 
 def pretend_running(cluster: Cluster, owner: Json) -> None:
-    """Marks an object's Deployments, StatefulSets and DaemonSets as rolled out, and its Jobs as complete."""
+    """Marks an object's Deployments, StatefulSets, DaemonSets and ReplicaSets as rolled out, and Jobs as complete."""
     from perdure.lab import ApiError
 
-    for kind in (DEPLOYMENT, STATEFUL_SET, DAEMON_SET, JOB):
+    for kind in (*_COUNTS, JOB):
         for child in children_of(cluster, kind, Key.of(owner)):
-            ended = kind == JOB and dig(child, "status", "conditions")
-            if not ended and lacks(kind, child):
+            if _under_way(kind, child):
                 key = Key.of(child)
                 try:
                     cluster.patch_status(kind, key.name, key.namespace, _running(kind, child))
@@ -37,14 +46,22 @@ def pretend_running(cluster: Cluster, owner: Json) -> None:
                         raise
 
 
+def _under_way(kind: Kind, workload: Json) -> bool:
+    """What a test has marked as failed stays so."""
+    try:
+        return not (kind == JOB and dig(workload, "status", "conditions")) and bool(lacks(kind, workload))
+    except Refused:
+        return False
+
+
 def _running(kind: Kind, workload: Json) -> Json:
     if kind == JOB:
         now = timestamp()
         conditions = [{"type": name, "status": "True"} for name in ("SuccessCriteriaMet", "Complete")]
         succeeded = workload["spec"].get("completions", 1)
         return {"conditions": conditions, "succeeded": succeeded, "startTime": now, "completionTime": now}
-    counts = ("replicas", "updatedReplicas", "readyReplicas", "availableReplicas")
-    if kind == DAEMON_SET:
-        counts = ("desiredNumberScheduled", "updatedNumberScheduled", "numberReady", "numberAvailable")
-    pods = workload["spec"].get("replicas", 1)
-    return {**dict.fromkeys(counts, pods), "observedGeneration": workload["metadata"]["generation"]}
+    pods, generation = workload["spec"].get("replicas", 1), workload["metadata"]["generation"]
+    status = {**dict.fromkeys(_COUNTS[kind], pods), "observedGeneration": generation, "conditions": None}
+    if kind == STATEFUL_SET:
+        status |= dict.fromkeys(("currentRevision", "updateRevision"), f"{Key.of(workload).name}-{generation}")
+    return status
