@@ -3,7 +3,7 @@
 These names, with `perdure.apis.builtin` for kinds and `perdure.testing` for tests, are all that a controller needs.
 """
 
-from perdure.base.errors import Failed, Refused, Waiting
+from perdure.base.errors import Failed, Refused, Throttled, Waiting
 from perdure.base.redaction import conceal, disclose
 from perdure.base.report import Problem, Report
 from perdure.objects.columns import Column
@@ -20,9 +20,10 @@ from perdure.sdk.conditions import report_conditions, with_condition
 from perdure.sdk.context import Context, parse
 from perdure.sdk.controller import Controller, Gauge, Permission
 from perdure.sdk.effects import effect, undo_only
+from perdure.sdk.limits import Limit
 from perdure.sdk.settings import CommaList, Duration, Settings
 from perdure.sdk.steps import Stage, Step, Workflow, add_finalizer, step
-from perdure.sdk.undoing import Effect
+from perdure.sdk.undoing import Effect, Made
 from perdure.sdk.watches import View, Watch
 
 __all__ = [
@@ -41,6 +42,8 @@ __all__ = [
     "Json",
     "Key",
     "Kind",
+    "Limit",
+    "Made",
     "Model",
     "Permission",
     "Problem",
@@ -51,6 +54,7 @@ __all__ = [
     "Stage",
     "Status",
     "Step",
+    "Throttled",
     "View",
     "Waiting",
     "Watch",

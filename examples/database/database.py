@@ -1,20 +1,28 @@
 """Gives each Database a role and a database in PostgreSQL, and a Secret to connect with. Deletion drops all three."""
 
+import asyncio
 import base64
 import hashlib
 import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple
 from urllib.parse import quote
 
 import psycopg
 from psycopg import sql
+from psycopg_pool import ConnectionPool
 from pydantic import BaseModel, Field, SecretStr
 
 from perdure import (
     Column,
     Context,
     Controller,
+    Duration,
     Effect,
     Json,
+    Limit,
+    Made,
     Model,
     Refused,
     Resource,
@@ -33,6 +41,8 @@ from perdure.apis.builtin import SECRET
 class DatabaseSpec(Model):
     connection_limit: int = Field(default=20, ge=0, le=10_000)
     """How many connections its role may have at once."""
+    keep: bool = False
+    """Leave the database in PostgreSQL when this object is deleted."""
 
 
 class DatabaseStatus(Status):
@@ -56,6 +66,8 @@ class Postgres(Settings):
     """A superuser."""
     postgres_password: SecretStr
     """That user's password. Prefer the variable: other users can see flags."""
+    postgres_check_interval: Duration = 300
+    """How often to see that each role and database is still as it should be."""
 
 
 class Login(BaseModel):
@@ -63,7 +75,37 @@ class Login(BaseModel):
     password: SecretStr
 
 
-Ctx = Context[Database, Postgres]
+class Role(NamedTuple):
+    oid: int
+    comment: str
+    connection_limit: int
+    can_login: bool
+
+
+Ctx = Context[Database, Postgres, ConnectionPool]
+SERVER = Limit("postgres", at_once=4)  # over all replicas, since each CREATE DATABASE copies a template
+
+
+@asynccontextmanager
+async def connections(settings: Postgres) -> AsyncIterator[ConnectionPool]:
+    """It connects only when asked, so the operator also starts while PostgreSQL is away."""
+    conceal(password := settings.postgres_password.get_secret_value())
+    options = {
+        "host": settings.postgres_host,
+        "port": settings.postgres_port,
+        "user": settings.postgres_user,
+        "password": password,
+        "dbname": "postgres",
+        "connect_timeout": 5,
+        "options": "-c statement_timeout=60s",  # a thread cannot be cancelled, so every call needs a limit
+        "autocommit": True,
+    }
+    check = ConnectionPool.check_connection
+    pool = ConnectionPool(kwargs=options, min_size=0, max_size=4, timeout=10, check=check, open=True)
+    try:
+        yield pool
+    finally:
+        await asyncio.to_thread(pool.close)
 
 
 def name_of(database: Database) -> str:
@@ -88,8 +130,8 @@ async def login(ctx: Ctx) -> Login:
 
 
 def drop(ctx: Ctx, task: Effect[str]) -> None:
-    with _connect(ctx.settings) as server:
-        if _role_comment(server, task.record) != _mark(ctx):
+    with ctx.shared.connection() as server:
+        if not _ours(ctx, task, _role(server, task.record)):
             return  # it was never made, or is someone else's
         name = sql.Identifier(task.record)
         if _database_owner(server, task.record) == task.record:
@@ -97,26 +139,33 @@ def drop(ctx: Ctx, task: Effect[str]) -> None:
         server.execute(sql.SQL("DROP ROLE IF EXISTS {}").format(name))
 
 
-@effect(name_of, inputs=login, undo=drop)
-def provision(ctx: Ctx, task: Effect[str, Login]) -> Json:
+def intact(ctx: Ctx, task: Effect[str, Login]) -> bool:
+    with ctx.shared.connection() as server:
+        role, owner = _role(server, task.record), _database_owner(server, task.record)
+    return bool(role and role.can_login and role.connection_limit == task.inputs.connection_limit and owner)
+
+
+@effect(name_of, inputs=login, undo=drop, observe=intact, retain=lambda database: database.spec.keep, limit=SERVER)
+def provision(ctx: Ctx, task: Effect[str, Login]) -> Made:
     name = sql.Identifier(task.record)
-    with _connect(ctx.settings) as server:
-        comment, owner = _role_comment(server, task.record), _database_owner(server, task.record)
-        if comment not in (None, _mark(ctx)) or owner not in (None, task.record):
+    with ctx.shared.connection() as server:
+        role, owner = _role(server, task.record), _database_owner(server, task.record)
+        if (role and not _ours(ctx, task, role)) or owner not in (None, task.record):
             raise Refused(f"PostgreSQL has a role or a database {task.record} that is not ours", reason="NameTaken")
         # Only a salted hash is sent, since the server may log statements.
         password = task.inputs.password.get_secret_value().encode()
         hashed = server.pgconn.encrypt_password(password, task.record.encode(), b"scram-sha-256").decode()
         with server.transaction():  # so that no role of ours lacks the mark
-            if comment is None:
-                server.execute(sql.SQL("CREATE ROLE {} LOGIN").format(name))
-                server.execute(sql.SQL("COMMENT ON ROLE {} IS {}").format(name, _mark(ctx)))
-            alter = sql.SQL("ALTER ROLE {} PASSWORD {} CONNECTION LIMIT {}")
+            if role is None:
+                server.execute(sql.SQL("CREATE ROLE {}").format(name))
+            server.execute(sql.SQL("COMMENT ON ROLE {} IS {}").format(name, _mark(ctx)))
+            alter = sql.SQL("ALTER ROLE {} LOGIN PASSWORD {} CONNECTION LIMIT {}")
             server.execute(alter.format(name, hashed, task.inputs.connection_limit))
         if owner is None:
             server.execute(sql.SQL("CREATE DATABASE {0} OWNER {0}").format(name))
         server.execute(sql.SQL("REVOKE ALL ON DATABASE {} FROM PUBLIC").format(name))
-    return {"database": task.record}
+        (oid,) = server.execute("SELECT oid FROM pg_roles WHERE rolname = %s", [task.record]).fetchall()[0]
+    return Made(external_id=str(oid), status={"database": task.record})
 
 
 def _password(secret: Json | None) -> str:
@@ -129,28 +178,21 @@ def _password(secret: Json | None) -> str:
     raise Refused("the Secret's password must be printable text, with no line break at its end", reason="BadPassword")
 
 
-def _connect(settings: Postgres) -> psycopg.Connection:
-    conceal(password := settings.postgres_password.get_secret_value())
-    return psycopg.connect(
-        host=settings.postgres_host,
-        port=settings.postgres_port,
-        user=settings.postgres_user,
-        password=password,
-        dbname="postgres",
-        connect_timeout=5,
-        options="-c statement_timeout=60s",  # a thread cannot be cancelled, so every call needs a limit
-        autocommit=True,
-    )
-
-
 def _mark(ctx: Ctx) -> str:
     return f"Database {ctx.key}, uid {ctx.raw['metadata']['uid']}"
 
 
-def _role_comment(server: psycopg.Connection, name: str) -> str | None:
-    """None if there is no such role."""
-    query = "SELECT coalesce(shobj_description(oid, 'pg_authid'), '') FROM pg_roles WHERE rolname = %s"
-    return row[0] if (row := server.execute(query, [name]).fetchone()) else None
+def _ours(ctx: Ctx, task: Effect[str], role: Role | None) -> bool:
+    """By its mark or, after a restore or an adoption, by its id. An id alone will not do: editors can give any."""
+    if role and str(role.oid) == task.external_id:
+        return role.comment.startswith(f"Database {ctx.key},")
+    return bool(role and role.comment == _mark(ctx))
+
+
+def _role(server: psycopg.Connection, name: str) -> Role | None:
+    fields = "oid, coalesce(shobj_description(oid, 'pg_authid'), ''), rolconnlimit, rolcanlogin"
+    row = server.execute(f"SELECT {fields} FROM pg_roles WHERE rolname = %s", [name]).fetchone()
+    return Role(*row) if row else None
 
 
 def _database_owner(server: psycopg.Connection, name: str) -> str | None:
@@ -158,4 +200,11 @@ def _database_owner(server: psycopg.Connection, name: str) -> str | None:
     return row[0] if (row := server.execute(query, [name]).fetchone()) else None
 
 
-controller = Controller("database", Database, Workflow("Database", ensure=[credentials, provision]), settings=Postgres)
+controller = Controller(
+    "database",
+    Database,
+    Workflow("Database", ensure=[credentials, provision]),
+    settings=Postgres,
+    lifespan=connections,
+    check_every=lambda settings: settings.postgres_check_interval,
+)

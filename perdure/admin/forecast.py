@@ -15,6 +15,7 @@ from perdure.apis.builtin import CRD, NAMESPACE
 from perdure.base.errors import Unconfigured, UsageError
 from perdure.base.redaction import Mask, masking, redact
 from perdure.engine.binding import Binding
+from perdure.engine.lifespan import living
 from perdure.engine.overlay import Overlay
 from perdure.engine.preview import Findings, Preview
 from perdure.kube.client import Client
@@ -60,7 +61,10 @@ async def forecast(fleet: Fleet, manifests: Sequence[Manifest], namespace: str) 
         except (ApiError, UsageError) as error:
             with masking(mask):
                 raise UsageError(redact(f"{source}: {error}")) from None
-    await _play(bindings, found)
+    async with contextlib.AsyncExitStack() as stack:
+        for binding in bindings:
+            await stack.enter_async_context(living(binding))
+        await _play(bindings, found)
     return found
 
 

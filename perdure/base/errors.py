@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from perdure.base.report import sooner
+
+NO_TURN = "WaitingForTurn"
+_LONGEST_THROTTLE = 86400
 
 
 class StepError(Exception):
@@ -22,6 +27,28 @@ class Waiting(StepError):
     def __init__(self, message: str, *, reason: str = "", after: float | None = None) -> None:
         super().__init__(message, reason=reason)
         self.after = after
+
+
+class Throttled(Waiting):
+    """The outside system has asked for a pause. Until its end, no call is made for this object or under its `Limit`."""
+
+    REASON = "Throttled"
+
+    def __init__(self, seconds: float) -> None:
+        seconds = min(max(0, float(seconds)), _LONGEST_THROTTLE)  # a Retry-After header is a text
+        super().__init__(
+            f"the outside system has asked for a pause of {seconds:g} s", reason=self.REASON, after=seconds
+        )
+        self.until = time.time() + seconds
+
+
+def leaves(error: BaseException) -> Iterator[Any]:
+    """The error or, of a group such as a `TaskGroup` raises, its members."""
+    if isinstance(error, BaseExceptionGroup):
+        for each in error.exceptions:
+            yield from leaves(each)
+    else:
+        yield error
 
 
 def soonest_wait(errors: Iterable[Exception]) -> float | None:

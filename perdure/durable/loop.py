@@ -88,7 +88,7 @@ class ObjectWorkflow:
             hold = min(state.strikes - _FREE_STRIKES + 1, _LONGEST_HOLD)
             await until(lambda: bool(state.pending and state.pending.urgent), hold, "Slow down")
         wake, state.pending = state.pending, None
-        return wake, False
+        return wake, wake.check
 
     async def _pass(self, wake: Wake, check: bool) -> bool:
         """Returns whether the workflow has nothing left to look after."""
@@ -96,7 +96,7 @@ class ObjectWorkflow:
         state.number += 1
         state.versions = newest(state.versions, wake.versions)
         if wake.urgent:
-            state.backoffs = 0
+            state.backoffs, state.failing_since = 0, {}
         this = Pass(state, wake, self._publish)
         await this.run(check=check)
         troubled = this.stale or bool(this.failures)

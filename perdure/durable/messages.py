@@ -55,6 +55,8 @@ class Wake(BaseModel):
     """The object's owner asked for something new."""
     interrupt: bool = False
     """Even a long step has lost its purpose."""
+    check: bool = False
+    """A timed check that had to wait for its turn can now be made."""
 
     def merged(self, later: Wake) -> Wake:
         return Wake(
@@ -64,6 +66,7 @@ class Wake(BaseModel):
             since=self.since or later.since,
             urgent=self.urgent or later.urgent,
             interrupt=self.interrupt or later.interrupt,
+            check=self.check or later.check,
         )
 
 
@@ -100,8 +103,15 @@ class Task(BaseModel):
     """What the status is to report."""
     failure: str | None = None
     """In a retry, how the first attempt failed."""
+    failing_since: float = 0
+    rest: float = 0
+    """In a retry, the seconds before its first call."""
     progress: Any = None
     records: Records | None = None
+    throttled_until: float = 0
+    check: bool = False
+    """The pass is a timed check."""
+    drifted: list[str] = Field(default_factory=list)
 
 
 class Result(BaseModel):
@@ -119,6 +129,7 @@ class Result(BaseModel):
     progress: Any = None
     records: Records | None = None
     """Given if the step has changed anything, or has found them newer than its task's."""
+    throttled_until: float = 0
 
 
 class PlannedStage(BaseModel):
@@ -139,6 +150,10 @@ class Plan(Result):
     """What the plan's own activity has already run."""
     has_status: bool = False
     check_every: float | None = None
+    observes: bool = False
+    """Other passes leave out what a check does, so they must not put it off."""
+    drifted: list[str] = Field(default_factory=list)
+    """The keys of the effects' changes that a check has found undone."""
     max_retry_delay: float = 300
     trace: str = ""
 
@@ -194,6 +209,10 @@ class State(BaseModel):
     progress: dict[str, Any] = Field(default_factory=dict)
     """Of the long steps that were cut short."""
     backoffs: int = 0
+    """Retries since the last success, or the last new spec."""
+    failing_since: dict[str, float] = Field(default_factory=dict)
+    """For each step that fails. Its back-off follows from this."""
+    throttled_until: float = 0
     strikes: int = 0
     """Passes in a row that were woken straight after one that failed."""
     unsettled_since: float = 0

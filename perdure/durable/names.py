@@ -10,6 +10,7 @@ from temporalio.common import SearchAttributeKey
 from perdure.objects.kind import Key
 
 QUEUE_PREFIX = "perdure/"
+LIMITS_PREFIX = "perdure.limits/"
 SIGNAL = "wake"
 KEEP = "keep"
 QUERY = "describe"
@@ -32,6 +33,14 @@ _LONGEST_ID = 255  # on PostgreSQL
 
 def task_queue(controller: str, cluster_id: str) -> str:
     return f"{QUEUE_PREFIX}{controller}/{cluster_id}"
+
+
+def limits_queue(cluster_id: str) -> str:
+    return LIMITS_PREFIX + cluster_id
+
+
+def limit_id(cluster_id: str, name: str) -> str:
+    return f"{limits_queue(cluster_id)}/{name}"
 
 
 def workflow_id(controller: str, cluster_id: str, key: Key) -> str:

@@ -8,7 +8,8 @@ from typing import Any
 
 from temporalio import workflow
 
-from perdure.base.backoff import Backoff
+from perdure.base.backoff import after_failing
+from perdure.base.errors import NO_TURN, Throttled
 from perdure.base.report import Problem, gravest_first
 from perdure.durable import calls, display
 from perdure.durable.messages import (
@@ -33,7 +34,7 @@ class Pass:
     def __init__(self, state: State, wake: Wake, publish: Callable[[Standing], None]) -> None:
         self.record = PassRecord(began=workflow.time(), number=state.number, causes=wake.causes, trace=wake.trace)
         self.plan = Plan()
-        self.stale = False
+        self.stale = self._check = False
         self._state, self._publish = state, publish
         self._reported: list[Problem] = []
 
@@ -47,7 +48,7 @@ class Pass:
 
     async def run(self, *, check: bool) -> None:
         state, record = self._state, self.record
-        state.resume_at = None
+        state.resume_at, self._check = None, check
         if check:
             state.check_at = None
             self.plan = await calls.queued(CHECK, self._task(CHECK), Plan, unwanted=self._woken, grace=_GRACE)
@@ -71,32 +72,46 @@ class Pass:
         if plan.stages and not self.stale and (plan.has_status or record.problems):
             self._absorb(await calls.local(REPORT, self._task(REPORT), Result))
         if plan.subject:
-            state.check_at = plan.check_every and workflow.time() + plan.check_every
+            due = plan.check_every and workflow.time() + plan.check_every
+            state.check_at = min(due, state.check_at or due) if due and plan.observes else due
+        if not self.stale:
+            # Waiting for a turn between two failures is no success.
+            unwell = [each.step for each in record.problems if each.outcome == "failed" or _delayed(each, state)]
+            state.failing_since = {step: state.failing_since.get(step, workflow.time()) for step in unwell}
         record.ended = workflow.time()
 
     async def retry(self) -> None:
         """Returns when it is worth planning again: a failed step has got further, a time has come, or a wake."""
         state, ended = self._state, list[Result]()
         long = {step for stage in self.plan.stages for step in stage.long}
-        delay = Backoff(1, self.plan.max_retry_delay).delay(state.backoffs)
 
         def over() -> bool:
             return bool(ended) or self._woken()
 
+        def pause(since: float) -> float:
+            return after_failing(workflow.time() - since, self.plan.max_retry_delay, workflow.random().random())
+
         async def again(failure: Problem) -> None:
+            since = state.failing_since.get(failure.step, workflow.time())
+            delay = pause(since)
             if failure.step in long:
                 # A wake could not tell such a retry's back-off, which it ends, from its work, which it must not.
                 await calls.until(over, delay, f"Back off {failure.step}")
                 state.backoffs += 1
                 return ended.append(Result())
-            task = self._task(failure.step, failure=failure.message)
+            task = self._task(
+                failure.step,
+                failure=failure.message,
+                failing_since=since,
+                rest=delay if since < self.record.began else 0,
+            )
             cause, delays = display.label(failure.message), (delay, self.plan.max_retry_delay)
             result = await calls.queued(failure.step, task, Result, unwanted=over, delays=delays, summary=cause)
             self._learn(result)
             if any(problem.outcome == "failed" for problem in result.problems):
                 # It fails in a new way, which the status must show, but not at the price of a hot loop.
                 state.backoffs += 1
-                await calls.until(over, delay, f"Back off {failure.step}")
+                await calls.until(over, pause(since), f"Back off {failure.step}")
             return ended.append(result)
 
         async def resume(at: float) -> None:
@@ -144,6 +159,9 @@ class Pass:
             problems=self._reported if step == REPORT else [],
             progress=state.progress.get(step),
             records=state.records,
+            throttled_until=state.throttled_until,
+            check=self._check,
+            drifted=self.plan.drifted,
             **more,
         )
 
@@ -161,6 +179,8 @@ class Pass:
         state = self._state
         kept = {watch: version for watch, version in state.versions.items() if watch not in result.unreachable}
         state.versions = newest(kept, result.versions)
+        until = max(state.throttled_until, result.throttled_until)
+        state.throttled_until = until if until > workflow.time() else 0
         if result.records:
             state.records = result.records.or_newer(state.records)
         elif result.changes:
@@ -175,3 +195,7 @@ class Pass:
 
     def _interrupted(self) -> bool:
         return bool(self._state.pending and self._state.pending.interrupt)
+
+
+def _delayed(problem: Problem, state: State) -> bool:
+    return problem.reason in (NO_TURN, Throttled.REASON) and problem.step in state.failing_since

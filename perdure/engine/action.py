@@ -10,9 +10,11 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
+from perdure.base.backoff import Backoff
 from perdure.base.errors import Interruption
 from perdure.durable.messages import Task
 from perdure.engine import records
+from perdure.engine.allowance import Allowance
 from perdure.engine.attempts import Attempt, Lapsed
 from perdure.engine.binding import Binding
 from perdure.engine.calls import Claim
@@ -21,15 +23,17 @@ from perdure.engine.writes import Writes
 from perdure.objects.errors import ApiError
 from perdure.objects.fields import finalizers_of, suspended, version_of
 from perdure.objects.kind import Json, Key, Kind
-from perdure.sdk.access import Amend
+from perdure.sdk.access import Aftermath
 from perdure.sdk.conditions import report_conditions, report_progress
 from perdure.sdk.context import Context
+from perdure.sdk.limits import Limit
 from perdure.telemetry import traces
 
 log = logging.getLogger(__name__)
 
 _OUTWAIT_SECONDS = 5
 _NEWEST_SECONDS = 1
+_SETTLE_TRIES, _SETTLE_PAUSES = 30, Backoff(0.05, 10)
 
 
 class Action(Writes):
@@ -37,6 +41,8 @@ class Action(Writes):
         super().__init__(binding, task, attempt)
         self.progress, self._kept = attempt.progress, task.records
         self._announced = self._amending = False
+        self.allowance = Allowance(binding.pace, task.key, task.throttled_until, check=task.check)
+        self.checking, self.drifted = task.check, set(task.drifted)
         self._newest_until = 0.0
 
     def begin(self, step: str, kind: Kind, subject: Json) -> None:
@@ -50,6 +56,10 @@ class Action(Writes):
         if len(self.changes) > self._changes_before:
             self.binding.restless.wrote(self.slot)
 
+    @property
+    def limit(self) -> Limit | None:
+        return None if self._amending else super().limit  # it could not come back for its turn
+
     def active(self) -> bool:
         return self._amending or self._attempt.active()
 
@@ -59,13 +69,19 @@ class Action(Writes):
         if self._attempt.long and self._abandoned():
             raise Lapsed
 
-    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str, amend: Amend | None) -> None:
+    async def act(
+        self, call: Callable[[], Any | Awaitable[Any]], description: str, aftermath: Aftermath | None
+    ) -> None:
         binding, attempt = self.binding, self._attempt
-        if attempt.long and not self._announced:
-            await self._announce()
         running = None
         try:
-            async with binding.threads.turn(call, self.lane) as turn:
+            async with (
+                self.allowance.calling(self.step, self.limit) as calls,
+                binding.threads.turn(call, self.lane) as turn,
+            ):
+                calls.append(turn.over)
+                if attempt.long and not self._announced:
+                    await self._announce()
                 await attempt.confirm(None if self.records is self._kept else self.records)
                 self._kept = self.records
                 # Outside systems have no preconditions, so an earlier confirmation is not good enough.
@@ -73,10 +89,11 @@ class Action(Writes):
                 self._require_active()
                 binding.calls.require_none_here(self.key, self.step, self._run)
                 claim = Claim(binding.clients[self.kind.cluster], self.kind, self.subject)
-                afterwards = partial(self._amend, amend, time.monotonic())
+                afterwards = partial(self._settle, aftermath, time.monotonic())
                 running = binding.calls.hold(self.key, self.step, self._run, claim, turn.over, afterwards)
                 with traces.call(description):
-                    await turn.run()
+                    await turn.run(aftermath.grace if aftermath and not attempt.long else 0)
+            await asyncio.wait([running])
         finally:
             # As a rule a cancelled thread ends at once, and the next pass need not find it in its way.
             if running and (await asyncio.wait([running], timeout=_OUTWAIT_SECONDS))[0] and running.result():
@@ -125,12 +142,20 @@ class Action(Writes):
             return True
         return self.binding.controller.deleting(cached) > self.binding.controller.deleting(self.subject)
 
-    async def _amend(self, amend: Amend | None, began: float) -> None:
-        if amend and self._attempt.stood_still(began):
+    async def _settle(self, aftermath: Aftermath | None, began: float) -> None:
+        """The call counts as running until this has ended, so no later one misses what it notes."""
+        if aftermath is None:
+            return None
+        late = self._attempt.stood_still(began)
+        for tries in range(1, _SETTLE_TRIES + 1):
             self._amending = True
             try:
-                await amend(await self._fetch(self.kind, Key(*self.key[:2])))
+                return await aftermath.settle(late)
             except (Exception, Interruption) as error:
-                log.warning("a call may have landed too late, and that could not be put right: %r", error)
+                passing = isinstance(error, Overtaken) or (isinstance(error, ApiError) and error.unanswered)
+                if tries == _SETTLE_TRIES or not passing:
+                    return log.warning("what a call has done could not be noted or put right: %r", error)
             finally:
                 self._amending = False
+            await asyncio.sleep(_SETTLE_PAUSES.delay(tries))
+        return None

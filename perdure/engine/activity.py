@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 
 from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from perdure.base.backoff import after_failing
 from perdure.base.redaction import masking
 from perdure.base.report import sooner
 from perdure.durable.calls import STEP_SECONDS
@@ -47,6 +50,8 @@ class Activity:
         step = controller.workflow.steps.get(name)
         long = bool(step and step.long)
         result = Plan() if name in (PLAN, CHECK) else Result()
+        if task.rest and task.failure is not None and activity.info().attempt == 1:
+            raise _retry(task.failure, "Failed", task.rest)
         await self._pulse.recovered()
         with (
             logs.about(controller=controller.name, object=str(task.key), step=name),
@@ -60,13 +65,16 @@ class Activity:
                     await self._attempt(name, task, action, result)
             except (Lapsed, asyncio.CancelledError):
                 result.stale = True
+            finally:
+                await action.allowance.close()
             self._touch(task)
+            result.throttled_until = action.allowance.throttled_until
             result.changes, result.versions = action.changes[:MOST_CHANGES], action.written
             result.unreachable = sorted(action.unreachable)
             result.progress = attempt.saved if long else None
             result.records = action.records if action.changes or action.records != task.records else None
         if not result.changes:
-            _fail_retry(task, result)
+            _fail_retry(task, result, self._binding.max_retry_delay)
         return result
 
     async def _attempt(self, name: str, task: Task, action: Action, result: Result) -> None:
@@ -84,6 +92,7 @@ class Activity:
         plan.trace = "" if task.trace else traces.traceparent()
         rehearsal = (Check if check else Rehearsal)(binding, task.key, task.versions)
         rehearsal.unreachable, rehearsal.mask, rehearsal.records = action.unreachable, action.mask, task.records
+        rehearsal.allowance, rehearsal.checking = action.allowance, check
         async with time_limit(STEP_SECONDS):
             outlook = await make_plan(rehearsal)
         action.records = rehearsal.records
@@ -94,6 +103,7 @@ class Activity:
         if not check:
             _log_standstill(outlook)
         plan.has_status = subject.mode == "ensure" and binding.controller.status is not None
+        plan.observes, plan.drifted = binding.controller.observes, sorted(rehearsal.drifted)
         plan.check_every = binding.check_every if subject.mode in ("ensure", "delete") else None
         steps = [step for stage in plan.stages for step in stage.steps]
         if not outlook.work or subject.mode == "gone" or len(steps) > 1 or any(stage.remote for stage in plan.stages):
@@ -179,9 +189,16 @@ def _log_standstill(outlook: Outlook) -> None:
             log.log(level, "%s: %s", problem.outcome, problem.message)
 
 
-def _fail_retry(task: Task, result: Result) -> None:
+def _fail_retry(task: Task, result: Result, longest: float) -> None:
     """A retry that fails as before fails its activity, so that the server backs off and the history does not grow."""
     failure = next((problem for problem in result.problems if problem.outcome == "failed"), None)
     if task.failure is not None and failure and (failure.message == task.failure or activity.info().attempt == 1):
-        category = ApplicationErrorCategory.BENIGN  # it is logged already
-        raise ApplicationError(failure.message, type=failure.reason or "Failed", category=category)
+        since = task.failing_since or activity.info().scheduled_time.timestamp()
+        raise _retry(
+            failure.message, failure.reason or "Failed", after_failing(time.time() - since, longest, random.random())
+        )
+
+
+def _retry(message: str, reason: str, seconds: float) -> ApplicationError:
+    category = ApplicationErrorCategory.BENIGN  # it is logged already
+    return ApplicationError(message, type=reason, category=category, next_retry_delay=timedelta(seconds=seconds))

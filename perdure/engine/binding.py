@@ -9,6 +9,7 @@ from perdure.base.recent import Recent
 from perdure.base.redaction import Values
 from perdure.durable.display import title
 from perdure.durable.messages import Mode, Subject, Versions
+from perdure.engine.allowance import Pace
 from perdure.engine.blocking import Blockers
 from perdure.engine.cache import Cached, selection_of
 from perdure.engine.calls import Calls
@@ -57,6 +58,9 @@ class Binding:
         self.fights = Fights()
         self.restless = Restless()
         self.blockers = Blockers()
+        self.pace = Pace()
+        self.shared: list[object] = []
+        """The value of the lifespan, once that has been entered."""
         self.calls = Calls(controller, self)
         self.followers = Followers()
         self.informers[controller.kind].listeners.append(self.followers)

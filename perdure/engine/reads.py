@@ -12,6 +12,7 @@ from perdure.base.errors import Waiting
 from perdure.base.redaction import Mask
 from perdure.base.report import sooner
 from perdure.durable.messages import Records, Versions
+from perdure.engine.allowance import Allowance
 from perdure.engine.binding import Binding
 from perdure.engine.cache import Cached
 from perdure.engine.events import Said
@@ -24,8 +25,9 @@ from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import plain
 from perdure.objects.refusals import due_to_namesake
 from perdure.objects.secrets import is_secret, shown_by, values_of
-from perdure.sdk.access import Amend, Notice, Write
+from perdure.sdk.access import Aftermath, Notice, Write
 from perdure.sdk.context import Context
+from perdure.sdk.limits import Limit
 from perdure.telemetry import traces
 
 _FIRST_LIST_SECONDS = 10
@@ -57,6 +59,9 @@ class Reads(ABC):
         self.mask = Mask(binding.secrets.get(key))
         self.records: Records | None = None
         """What the object's records should be, as far as this pass knows."""
+        self.allowance = Allowance(binding.pace, key)
+        self.checking = False
+        self.drifted: set[str] = set()
         self.said: set[Said] = set()
         self.reminder: float | None = None
         """Seconds until the step wants to run again, if it does not end as done."""
@@ -175,9 +180,24 @@ class Reads(ABC):
         await informer.reach(version)
 
     async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any:
-        async with self.binding.threads.turn(call, self.lane) as turn:
+        async with (
+            self.allowance.calling(self.step, self.limit) as calls,
+            self.binding.threads.turn(call, self.lane) as turn,
+        ):
+            calls.append(turn.over)
             with traces.call(name):
                 return await turn.run()
+
+    @property
+    def shared(self) -> Any:
+        if self.binding.controller.lifespan and not self.binding.shared:
+            raise Waiting("outside systems are not asked")  # by a command that only reads
+        return next(iter(self.binding.shared), None)
+
+    @property
+    def limit(self) -> Limit | None:
+        step = self.binding.controller.workflow.steps.get(self.step)
+        return step.limit if step else None
 
     @property
     def lane(self) -> Lane:
@@ -226,7 +246,9 @@ class Reads(ABC):
     async def record(self, subject: Json, notice: Notice) -> None: ...
 
     @abstractmethod
-    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str, amend: Amend | None) -> None: ...
+    async def act(
+        self, call: Callable[[], Any | Awaitable[Any]], description: str, aftermath: Aftermath | None
+    ) -> None: ...
 
     def _amended(self, kind: Kind, cached: list[Json], belongs: Callable[[Json], bool]) -> list[Json]:
         if seen := self.seen.get(kind):

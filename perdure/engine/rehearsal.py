@@ -10,7 +10,7 @@ from perdure.engine.reads import Reads
 from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError
 from perdure.objects.kind import LOCAL, Json, Key, Kind
-from perdure.sdk.access import Amend, Notice, Write
+from perdure.sdk.access import Aftermath, Notice, Write
 from perdure.sdk.context import Context
 
 
@@ -46,7 +46,9 @@ class Check(Reads):
     async def vet(self, write: Write) -> None:
         raise Work(write)
 
-    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str, amend: Amend | None) -> None:
+    async def act(
+        self, call: Callable[[], Any | Awaitable[Any]], description: str, aftermath: Aftermath | None
+    ) -> None:
         raise Work
 
     async def follow_calls(self, ctx: Context[Any, Any]) -> None:

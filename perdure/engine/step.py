@@ -5,12 +5,12 @@ from __future__ import annotations
 import asyncio
 import logging
 import traceback
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from perdure.base.errors import Failed, Interruption, InvalidObject, StepError, soonest_wait
+from perdure.base.errors import Failed, Interruption, InvalidObject, StepError, leaves, soonest_wait
 from perdure.base.redaction import masking, redact
 from perdure.base.report import Problem, Report, gravest_first, sooner
 from perdure.base.text import clip
@@ -116,6 +116,7 @@ async def call_step(access: Reads, obj: Json, step: str, run: StepFunction) -> E
             await run_guarded(access, ctx, run)
         except BaseException as raised:
             error = _ordinary(raised)
+            await access.allowance.heed(access.limit, leaves(error))
         if isinstance(error, InvalidObject) and error.subject is ctx.raw:
             # The problem has its Event, whether or not the status function can read the object.
             error = None if step == REPORT else _with_way_out(error, ctx)
@@ -128,7 +129,7 @@ def _ordinary(raised: BaseException) -> Exception:
     """Whatever a step raises is its own failure, except the engine's interruptions and a real cancellation."""
     if isinstance(raised, Exception):
         return raised
-    errors, task = list(_leaves(raised)), asyncio.current_task()
+    errors, task = list(leaves(raised)), asyncio.current_task()
     if interruption := next((each for each in errors if isinstance(each, Interruption)), None):
         raise interruption from None
     if isinstance(raised, GeneratorExit) or (isinstance(raised, asyncio.CancelledError) and task and task.cancelling()):
@@ -146,19 +147,11 @@ def _with_way_out(error: InvalidObject, ctx: Context[Any, Any]) -> InvalidObject
     )
 
 
-def _leaves(error: BaseException) -> Iterator[Any]:
-    if isinstance(error, BaseExceptionGroup):
-        for each in error.exceptions:
-            yield from _leaves(each)
-    else:
-        yield error
-
-
 def judge(
     controller: Controller, step: str, raised: Exception, ctx: Context | None = None, reminder: float | None = None
 ) -> Ending:
     """`ctx` is None for an error of the engine's own work around a step."""
-    errors = list(_leaves(raised))
+    errors = list(leaves(raised))
     outcome, error = controller.gravest(errors, ctx.kind if ctx else controller.kind, ctx.raw if ctx else None)
     reason = clip(redact(str(getattr(error, "reason", ""))), _LONGEST_REASON) if isinstance(error, StepError) else ""
     said = str(traceback.TracebackException.from_exception(error, lookup_lines=False))  # its `__str__` may be broken

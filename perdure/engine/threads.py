@@ -57,8 +57,30 @@ class Turn:
         self.threads: list[Future[Any]] = []
         self.is_async = inspect.iscoroutinefunction(call)
         self._call = call
+        self._task: asyncio.Future[Any] | None = None
 
-    async def run(self) -> Any:
+    async def run(self, grace: float = 0) -> Any:
+        """After a cancellation, an async call may run on for `grace` seconds."""
+        if not (grace and self.is_async):
+            return await self._run()
+
+        async def guarded() -> tuple[Any, BaseException | None]:
+            try:
+                return await self._run(), None
+            except BaseException as error:  # a task would let `SystemExit` end the loop
+                return None, error
+
+        self._task = task = asyncio.ensure_future(guarded())
+        try:
+            result, error = await asyncio.shield(task)
+        except asyncio.CancelledError:
+            task.get_loop().call_later(grace, task.cancel)
+            raise
+        if error:
+            raise error
+        return result
+
+    async def _run(self) -> Any:
         token = _turn.set(self)
         try:
             call = partial(contextvars.copy_context().run, self._call)
@@ -70,7 +92,9 @@ class Turn:
         return result
 
     def end(self) -> None:
-        if thread := next((thread for thread in self.threads if not thread.done()), None):
+        if self._task and not self._task.done():
+            self._task.add_done_callback(lambda _: self.end())
+        elif thread := next((thread for thread in self.threads if not thread.done()), None):
             thread.add_done_callback(self._thread_ended)
         else:
             self.over.set_result(None)

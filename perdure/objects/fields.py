@@ -42,7 +42,12 @@ def terminating(obj: Json) -> bool:
 
 def suspended(obj: Json | None) -> bool:
     """Whether the object's `perdure.io/suspend` annotation is set, to anything but false, no or 0."""
-    return annotations_of(obj).get(SUSPEND, "false").lower() not in ("false", "0", "no")
+    return switched_on(obj, SUSPEND)
+
+
+def switched_on(obj: Json | None, annotation: str) -> bool:
+    """For switches whose safe side is on, so that a slip in the value counts as on."""
+    return annotations_of(obj).get(annotation, "false").strip().lower() not in ("false", "0", "no")
 
 
 def timestamp() -> str:

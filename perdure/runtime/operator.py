@@ -6,6 +6,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from functools import partial
 
 from temporalio.runtime import Runtime
@@ -21,9 +22,11 @@ from perdure.runtime.temporal.client import namespace_id
 from perdure.runtime.temporal.connection import Connection
 from perdure.runtime.temporal.failures import Away
 from perdure.runtime.temporal.indexer import Indexer
+from perdure.runtime.temporal.limits import Limiter, Limits
 from perdure.runtime.temporal.releases import Release
 from perdure.runtime.temporal.settings import TemporalSettings
 from perdure.runtime.temporal.workflows import Workflows
+from perdure.runtime.wakes.pacer import STICKY_SECONDS
 from perdure.runtime.wakes.watcher import Watcher
 
 log = logging.getLogger(__name__)
@@ -59,6 +62,7 @@ class Operator:
         startup.stack.callback(threads.shutdown, wait=False)
         startup.start([("the pulse", pulse.run), ("the probe of Temporal", partial(self._probe, indexer))])
         startup.start([("the renewal of Temporal's credentials", temporal.renew), ("the indexer", indexer.run)])
+        self._share_limits(threads)
         releases = {each: Release(each.workflows, (self._chosen, each.binding.settings)) for each in self._watchers}
         cached = settings.max_cached_workflows
 
@@ -75,6 +79,15 @@ class Operator:
     @property
     def _names(self) -> list[str]:
         return [binding.controller.name for binding in self._startup.bindings]
+
+    def _share_limits(self, threads: ThreadPoolExecutor) -> None:
+        limits, bindings = Limits(self._temporal, self._startup.cluster_id), self._startup.bindings
+        limited = [each for each in bindings if any(step.limit for step in each.controller.workflow.steps.values())]
+        for binding in limited:
+            binding.pace.limiter = Limiter(limits, binding.controller.name)
+        if limited:
+            work = partial(limits.work, threads, timedelta(seconds=STICKY_SECONDS))
+            self._startup.start([("the worker of the limits", work)], excused=lambda: bool(self._outage))
 
     async def _lead(self, clusters: Clusters) -> None:
         leading = asyncio.Event()

@@ -11,6 +11,7 @@ from typing import Self
 
 from perdure.engine.binding import Binding
 from perdure.engine.cache import watch_name
+from perdure.engine.lifespan import living
 from perdure.objects.kind import LOCAL
 from perdure.runtime import gauges, waits
 from perdure.runtime.health import Health
@@ -57,6 +58,8 @@ class Startup:
                 from perdure.runtime.server import serve
 
                 await stack.enter_async_context(serve(settings, health, self.gauges))
+            for binding in self.bindings:
+                await stack.enter_async_context(living(binding))
             self.cluster_id = await waits.for_cluster(self.clusters, health)
             self.stack = stack.pop_all()
         watches = self.clusters.informers.values()

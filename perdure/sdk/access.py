@@ -51,12 +51,25 @@ class Notice:
     reshape: Callable[[Json], Json | None] | None
 
 
-Amend = Callable[[Json | None], Awaitable[None]]
-"""Follows a call during which the process stood still, so that it may have landed late. It is given the live object."""
+@dataclass(frozen=True)
+class Aftermath:
+    """What must follow a call even if its step has been cancelled."""
+
+    settle: Callable[[bool], Awaitable[None]]
+    """It is told whether the process stood still meanwhile, so that the call may have landed late."""
+    grace: float = 0
+    """The seconds for which an async call may run on after a cancellation."""
 
 
 class Access(Protocol):
     progress: Any
+    checking: bool
+    """The pass is a timed check."""
+    drifted: set[str]
+    """The keys of the effects' changes that this check has found undone."""
+
+    @property
+    def shared(self) -> Any: ...
 
     def active(self) -> bool: ...
 
@@ -86,6 +99,8 @@ class Access(Protocol):
 
     async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any: ...
 
-    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str, amend: Amend | None) -> None: ...
+    async def act(
+        self, call: Callable[[], Any | Awaitable[Any]], description: str, aftermath: Aftermath | None
+    ) -> None: ...
 
     async def superseded(self) -> bool: ...

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", bound=Resource, default=Resource)
 S = TypeVar("S", bound=Settings, default=Settings)
+V = TypeVar("V", default=Any)
 M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -42,8 +43,8 @@ def parse(model: type[M], obj: Json) -> M:
         raise InvalidObject(f"not a valid {model.__name__}: {faults}", obj) from None
 
 
-class Context(Generic[R, S]):
-    """One step's window on one object: `Context[TheResource, TheSettings]`.
+class Context(Generic[R, S, V]):
+    """One step's window on one object: `Context[TheResource, TheSettings, WhatIsShared]`.
 
     Reads are never older than the event that woke the pass, or than the pass's own writes. What they return is shared
     with the cache: never change it. Writes are sent only if they change something, and hold only if the object is
@@ -81,6 +82,11 @@ class Context(Generic[R, S]):
     def controller(self) -> Controller:
         """The controller that this step runs for."""
         return self._controller
+
+    @property
+    def shared(self) -> V:
+        """What the controller's `lifespan` has yielded in this process. None if it has none."""
+        return cast(V, self._access.shared)
 
     @property
     def deleting(self) -> bool:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import math
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property, reduce
 from typing import Any, TypeVar
@@ -20,7 +22,7 @@ from perdure.objects.resource import Resource, as_kind
 from perdure.sdk.conditions import report_conditions
 from perdure.sdk.context import Context
 from perdure.sdk.settings import Settings
-from perdure.sdk.steps import Stage, Workflow, add_finalizer
+from perdure.sdk.steps import Stage, Workflow, add_finalizer, takes
 from perdure.sdk.watches import View, Watch, apart, joined
 
 T = TypeVar("T")
@@ -94,6 +96,8 @@ class Controller:
     """Reshapes each Event before it is recorded, or drops it by returning None."""
     gauges: Sequence[Gauge] = ()
     permissions: Sequence[Permission] = ()
+    lifespan: Callable[[Any], AbstractAsyncContextManager[Any]] | None = None
+    """It is given the settings, and entered once in each process that runs steps. Its value is `ctx.shared`."""
     records: Sequence[str] = ()
     """The annotations in which steps written by hand note what they have made. They are kept as an effect's are."""
 
@@ -140,6 +144,11 @@ class Controller:
     def ensure(self) -> tuple[Stage, ...]:
         listed = any(add_finalizer in stage.steps for stage in self.workflow.ensure)
         return self.workflow.ensure if listed or not self.finalizer else (Stage(add_finalizer), *self.workflow.ensure)
+
+    @cached_property
+    def observes(self) -> bool:
+        """Whether a step has work that only a timed check does."""
+        return any(step.observes for step in self.workflow.steps.values())
 
     def deleting(self, obj: Json) -> bool:
         return terminating(obj) and not self.ensure_until_gone
@@ -188,6 +197,14 @@ class Controller:
             yield "its watches must be a list of Watch, each of a Kind or a Resource class"
         if isinstance(self.records, str):
             yield f"its records must be a list, such as [{self.records!r}]"
+        bare = inspect.isasyncgenfunction(self.lifespan) or inspect.iscoroutinefunction(self.lifespan)
+        if self.lifespan and (bare or not takes(self.lifespan, 1)):
+            yield "its lifespan must take the settings, and be decorated with @contextlib.asynccontextmanager"
+        if self.observes and self.check_every is None:
+            yield "an effect has `observe`, which is asked at each `check_every`, so that must be set"
+        limits = {step.limit for step in self.workflow.steps.values() if step.limit}
+        if len({limit.name for limit in limits}) < len(limits):
+            yield "two of its limits have one name and different numbers: declare one Limit, and share it"
         if self.ensure_until_gone and self.finalizer:
             yield "with ensure_until_gone its finalizer would never be removed: use one or the other"
         if self.finalizer and not re.fullmatch(r"[a-z0-9.-]+(/[A-Za-z0-9._-]{1,63})?", self.finalizer):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, get_type_hints
 
@@ -20,10 +20,12 @@ from perdure.objects.kind import Json, Kind
 from perdure.objects.names import REPLACE
 from perdure.objects.secrets import is_secret
 from perdure.sdk import records
+from perdure.sdk.adoption import adopted_id
 from perdure.sdk.context import Context
 from perdure.sdk.functions import Source, ask, require_parameters, require_source
+from perdure.sdk.limits import Limit
 from perdure.sdk.steps import Step, step_name
-from perdure.sdk.undoing import Change, Effect, Entry, Trace, require_no_strays
+from perdure.sdk.undoing import Change, Effect, Entry, Trace, effect_names, noting, require_no_strays
 
 T = TypeVar("T")
 
@@ -38,6 +40,9 @@ def effect(
     inputs: Source[object] | None = None,
     name: str = "",
     long: bool = False,
+    observe: Callable[[Context[Any, Any], Effect[T, Any]], Awaitable[bool] | bool] | None = None,
+    retain: Source[bool] | None = None,
+    limit: Limit | None = None,
     formerly: str | Sequence[str] = (),
 ) -> Callable[[Change[T]], Step]:
     """Makes a step of a function that changes something outside Kubernetes. A plain function runs in a thread.
@@ -50,6 +55,9 @@ def effect(
     Both calls can be repeated, and `undo` can follow a call that failed or never began, so it must remove only what
     the effect made. A `long` effect has no time limit, and resumes from `ctx.progress`. `formerly` gives the names
     that the step had in earlier releases, whose records it takes over.
+
+    The function returns `Made` if the outside system chooses an id. `observe` says, at each timed check, whether the
+    thing is still as wanted. If `retain` is true of the object, `undo` is left out. `limit` caps all three calls.
     """
 
     def declare(change: Change[T]) -> Step:
@@ -58,17 +66,35 @@ def effect(
         if inputs is not None:
             require_source(f"step {called}: `inputs`", inputs)
         require_parameters(f"step {called}", change, "the context", "an Effect")
+        if observe is not None:
+            require_parameters(f"step {called}: `observe`", observe, "the context", "an Effect")
         names = (called, *([formerly] if isinstance(formerly, str) else formerly))
-        trace = Trace(names, undo, _adapter(called, record))
-        this = _Making(trace, change, record, inputs or _spec)
-        return Step(called, this.ensure, remote=True, long=long, undo=trace.step(long))
+        trace = Trace(names, undo, _adapter(called, record), retain)
+        this = _Making(trace, change, record, inputs or _spec, observe)
+        return Step(
+            called,
+            this.ensure,
+            remote=True,
+            long=long,
+            undo=trace.step(long, limit),
+            limit=limit,
+            observes=bool(observe),
+        )
 
     return declare
 
 
-def undo_only(name: str, undo: Change[Any], *, record: Any = Any, long: bool = False) -> Step:
+def undo_only(
+    name: str,
+    undo: Change[Any],
+    *,
+    record: Any = Any,
+    long: bool = False,
+    retain: Source[bool] | None = None,
+    limit: Limit | None = None,
+) -> Step:
     """A delete step that undoes what an earlier release's effect `name` has made. `record` is the record's type."""
-    return Trace((name,), undo, _adapter(name, kind=record)).step(long)
+    return Trace((name,), undo, _adapter(name, kind=record), retain).step(long, limit)
 
 
 @dataclass(frozen=True)
@@ -77,6 +103,7 @@ class _Making:
     change: Change[Any]
     record: Source[Any]
     inputs: Source[object]
+    observe: Callable[..., Any] | None
 
     async def ensure(self, ctx: Context[Any, Any]) -> None:
         trace, reading, hidden = self.trace, _Reading(ctx), list[object]()
@@ -85,34 +112,74 @@ class _Making:
         secrets = digest([sorted(reading.secrets), hidden], 16) if hidden and reading.secrets else ""
         if entry is None:
             require_no_strays(ctx)  # this may be the same effect under a new name, and would make its thing twice
-        replaced = entry and (entry.state == "undoing" or trace.read(ctx, entry) != record)
-        if entry is None or replaced or entry.inputs != wanted or entry.secrets not in ("", secrets):
+        replaced = bool(entry and (entry.state == "undoing" or trace.read(ctx, entry) != record))
+        ids = self._ids(ctx, entry, replaced)
+        changed = entry and (entry.inputs != wanted or entry.secrets not in ("", secrets))
+        if (
+            entry is None
+            or replaced
+            or changed
+            or entry.external_id != ids["external_id"]
+            or await self._has_drifted(ctx, entry, Effect(record, inputs, entry.key, entry.external_id))
+        ):
             stored = await self._storable(ctx, record, wanted)
             if entry and replaced:
                 await self._replace(ctx, entry, record)
             uid, spec = ctx.raw["metadata"]["uid"], self._basis(ctx, record)
             # Chained to the last key, so that going back to earlier inputs is not taken for a repeat.
             key = digest([entry.key if entry else uid, trace.key(ctx), stored, wanted], 32)
-            noted = {"secrets": secrets, "spec": "" if spec == wanted else spec}
+            noted: Json = {"secrets": secrets, "spec": "" if spec == wanted else spec, **ids}
             await trace.write(
                 ctx, entry := Entry(record=stored, state="begun", key=key, inputs=wanted, uid=uid, **noted)
             )
         elif entry.held or entry.spec not in ("", _UNKNOWN, _fingerprint(ctx.raw.get("spec"))):
             await trace.write(ctx, entry := entry.model_copy(update={"spec": self._basis(ctx, record), "held": False}))
         if entry.state != "done":
-            status = await trace.call(ctx, trace.names[0], self.change, entry, Effect(record, inputs, entry.key))
-            if isinstance(status, Mapping):
-                await ctx.set_status(to_jsonable_python(status))
-            await trace.write(ctx, entry.model_copy(update={"state": "done"}))
+            task = Effect(record, inputs, entry.key, entry.external_id)
+            made = await trace.call(ctx, trace.names[0], self.change, entry, task)
+            if made.status:
+                await ctx.set_status(to_jsonable_python(made.status))
+            named = {"external_id": made.external_id, "object": str(ctx.key)} if made.external_id else {}
+            await trace.write(ctx, entry.model_copy(update={"state": "done", **named}))
+
+    def _ids(self, ctx: Context[Any, Any], entry: Entry | None, replaced: bool) -> dict[str, str]:
+        """The fields of the next entry that say which thing it is about."""
+        last, restored = entry or self.trace.inherited(ctx), None if entry else self.trace.restored(ctx)
+        kept = None if replaced else entry or restored
+        external_id, adopted = kept.external_id if kept else "", last.adopted if last else ""
+        # Also after a first call that has failed, as it may have because the thing exists.
+        if not external_id and (entry is None or (entry.state == "begun" and not replaced)):
+            offered = adopted_id(ctx, self.trace.names[0], effect_names(ctx.controller))
+            if offered not in ("", adopted):
+                external_id = adopted = offered
+        return {"external_id": external_id, "object": str(ctx.key) if external_id else "", "adopted": adopted}
+
+    async def _has_drifted(self, ctx: Context[Any, Any], entry: Entry, task: Effect) -> bool:
+        """Not knowing is no drift, so the object stays Ready while the outside system cannot be asked."""
+        access, answers = ctx._access, list[object]()
+        if self.observe and access.checking and entry.state == "done" and entry.key not in access.drifted:
+            try:
+                await access.probe(noting(answers, self.observe, ctx, task), f"observe {self.trace.names[0]}")
+                if answers[0] is None:
+                    raise TypeError("`observe` has returned None, and not True or False")
+                if not answers[0]:
+                    access.drifted.add(entry.key)
+            except Waiting:
+                pass
+            except Exception as error:
+                await ctx.event(
+                    "ObserveFailed", f"{self.trace.names[0]}: {type(error).__name__}: {error}", warning=True
+                )
+        return entry.state == "done" and entry.key in access.drifted
 
     async def _replace(self, ctx: Context[Any, Any], old: Entry, record: object) -> None:
         name = self.trace.names[0]
         allowed = annotations_of(ctx.raw).get(REPLACE) == name
         same_spec = (old.spec or old.inputs) == self._basis(ctx, record) != _UNKNOWN
-        if (old.held or same_spec) and old.state != "undoing" and not allowed:
+        if (old.held or same_spec) and old.state != "undoing" and not (allowed or await self.trace.retained(ctx)):
             await self.trace.write(ctx, old.model_copy(update={"held": True}))  # so that an edit does not set it off
             raise Refused(
-                f"this release gives another record than {orjson.dumps(old.record).decode():.200} for the same spec. "
+                f"this release gives another record than {old.shown:.200} for the same spec. "
                 f"To have that undone and the new one made, set the annotation {REPLACE} to {name}",
                 reason="RecordChanged",
             )

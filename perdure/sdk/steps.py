@@ -11,6 +11,7 @@ from perdure.base.errors import UsageError
 from perdure.objects.fields import condition_of, finalizers_of
 from perdure.objects.names import is_label
 from perdure.sdk.context import Context
+from perdure.sdk.limits import Limit
 from perdure.sdk.watches import Watch
 
 StepFunction = Callable[[Context[Any, Any]], Awaitable[None]]
@@ -30,6 +31,8 @@ class Step:
     long: bool = False
     undo: Step | None = None
     watches: Sequence[Watch] = ()
+    limit: Limit | None = None
+    observes: bool = False
 
     def __post_init__(self) -> None:
         if not is_label(self.name) or self.name in RESERVED:
@@ -40,6 +43,10 @@ class Step:
             raise UsageError(f"step {self.name} must be an `async def` function that takes the context")
         if not isinstance(self.undo, Step | None):
             raise UsageError(f"the `undo` of step {self.name} is not a step: decorate it with @step")
+        if not isinstance(self.limit, Limit | None):
+            raise UsageError(f"the `limit` of step {self.name} must be a Limit, such as Limit('cloud', at_once=5)")
+        if self.limit and not self.remote:
+            raise UsageError(f"step {self.name} has a `limit`, which is for outside calls, so it must be `remote`")
 
 
 def takes(function: Any, count: int) -> bool:
@@ -59,7 +66,7 @@ def step_name(function: object) -> str:
 def step(run: StepFunction, /) -> Step: ...
 @overload
 def step(
-    *, name: str = "", remote: bool = False, long: bool = False, undo: Step | None = None
+    *, name: str = "", remote: bool = False, long: bool = False, undo: Step | None = None, limit: Limit | None = None
 ) -> Callable[[StepFunction], Step]: ...
 def step(
     run: StepFunction | None = None,
@@ -69,6 +76,7 @@ def step(
     remote: bool = False,
     long: bool = False,
     undo: Step | None = None,
+    limit: Limit | None = None,
 ) -> Step | Callable[[StepFunction], Step]:
     """Makes a step of an async function, named after it.
 
@@ -77,10 +85,11 @@ def step(
 
     `remote` is for a step that calls another cluster or an outside system. `long` is for one that may take more than
     two minutes: it has no time limit, and only a deletion or a suspension cancels it. `undo` is its delete step.
+    `limit` caps its calls through `probe` and `act`.
     """
 
     def declare(run: StepFunction) -> Step:
-        return Step(name or step_name(run), run, remote or long, long, undo)
+        return Step(name or step_name(run), run, remote or long, long, undo, limit=limit)
 
     return declare(run) if run else declare
 

@@ -25,7 +25,10 @@ def server(lab):
 @pytest.fixture(scope="module")
 def operator(lab, server):
     """With only the permissions that follow from the declarations."""
-    controllers, flags = f"{WEBSITE},{DATABASE}", [*server.flags, "--cluster-id=lab", "--log-level=debug"]
+    controllers, flags = (
+        f"{WEBSITE},{DATABASE}",
+        [*server.flags, "--cluster-id=lab", "--log-level=debug", "--postgres-check-interval=2s"],
+    )
     with account(lab.cluster, f"--controllers={controllers}") as granted, Kit(lab) as kit:
         yield kit.run(controllers, *flags, env={**server.env, "KUBECONFIG": granted.kubeconfig()})
 
@@ -76,6 +79,28 @@ def test_a_database_is_made_changed_and_dropped_and_no_password_shows(kit, clust
     shown += operator.log() + server.process.log()
     assert "ALTER ROLE" in shown
     assert [password for password in passwords if password in shown] == []
+
+
+def test_a_database_is_repaired_kept_adopted_and_restored(kit, cluster, server, operator):
+    it = Thing(kit, Database).set(connectionLimit=7, keep=True)
+    name = it.ready()["status"]["database"]
+    server.query(sql.SQL("ALTER ROLE {} NOLOGIN CONNECTION LIMIT 1").format(sql.Identifier(name)))
+    eventually(lambda: held(server, it.namespace) == [(name, 7, [name])] and connects(it))
+    oid = it.entry("database.provision")["external_id"]
+
+    it.delete()
+    eventually(lambda: it.child(SECRET) is None)
+    it.set(keep=True).says("Stalled", "is not ours")
+    it.annotate({"perdure.io/adopt": f"provision={oid}"})
+    backup = {key: text for key, text in it.ready()["metadata"]["annotations"].items() if key != "perdure.io/adopt"}
+
+    it.delete()
+    eventually(lambda: it.child(SECRET) is None)
+    cluster.create({**it.manifest, "metadata": {**it.manifest["metadata"], "annotations": backup}, "spec": {}})
+    it.ready()
+    assert it.entry("database.provision")["external_id"] == oid and connects(it)
+    it.delete()
+    assert held(server, it.namespace) == []
 
 
 def test_someone_elses_database_is_neither_taken_nor_dropped(kit, server, operator):

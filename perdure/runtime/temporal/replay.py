@@ -18,8 +18,9 @@ from perdure.base.errors import UsageError
 from perdure.base.text import clip
 from perdure.durable import sandbox
 from perdure.durable.converter import CONVERTER
+from perdure.durable.limits import LimitWorkflow
 from perdure.durable.loop import ObjectWorkflow
-from perdure.durable.names import QUEUE_PREFIX
+from perdure.durable.names import LIMITS_PREFIX, QUEUE_PREFIX
 from perdure.runtime.temporal.listing import ANY_QUEUE, list_open
 
 _TIMEOUT = timedelta(seconds=30)
@@ -55,7 +56,7 @@ async def replay(
 
     with ThreadPoolExecutor(1) as thread:
         replayer = Replayer(
-            workflows=[workflow],
+            workflows=[workflow, LimitWorkflow],
             workflow_runner=sandbox.runner(),
             workflow_task_executor=thread,
             data_converter=CONVERTER,
@@ -69,7 +70,7 @@ async def replay(
 async def open_workflows(client: Client) -> AsyncIterator[Source]:
     """The current run of each, whatever its controller and cluster."""
     try:
-        async for run in list_open(client, ANY_QUEUE):
+        async for run in list_open(client, f"({ANY_QUEUE} OR TaskQueue STARTS_WITH '{LIMITS_PREFIX}')"):
             try:
                 yield Source(run.id, await client.get_workflow_handle(run.id).fetch_history(rpc_timeout=_TIMEOUT))
             except RPCError as error:

@@ -8,12 +8,13 @@ import time
 from collections.abc import Awaitable, Callable
 
 from perdure.base.recent import Buckets, Recent
-from perdure.durable.messages import PassRecord, Standing, Versions, Wake
+from perdure.durable.messages import PassRecord, Standing, Subject, Versions, Wake
 from perdure.engine.binding import Binding
 from perdure.engine.plan import Outlook, make_plan
 from perdure.engine.rehearsal import Rehearsal
 from perdure.engine.step import look
-from perdure.objects.kind import Key
+from perdure.objects.fields import dig
+from perdure.objects.kind import Json, Key
 from perdure.runtime.wakes.pacer import Pacer
 from perdure.runtime.wakes.queue import Entry, Queue
 from perdure.runtime.wakes.roster import Gist, Roster
@@ -106,6 +107,7 @@ class Dispatcher:
         """Whether a wake would achieve anything. If so, the roster is told what to expect."""
         roster = self.roster
         rehearsal = Rehearsal(self._binding, key, self._versions.get(key, {}))
+        rehearsal.checking = not entry.live  # a new release may observe what has no timer yet
         try:
             if entry.wake.urgent:
                 outlook = Outlook((await look(rehearsal))[0])
@@ -119,6 +121,8 @@ class Dispatcher:
         if entry.wake.urgent or outlook.after is not None:
             return self._expect(key, None)
         if work := outlook.work:
+            if work.write is None and not entry.live and self._backs_off(key, outlook.subject, rehearsal.subject):
+                return False
             # Our own report of a failure, or of what cannot be rehearsed, is no reason to try again.
             stuck = work.write is None or (roster.phase(key) in ("Retrying", "Stalled") and not work.write.subresource)
             return not (entry.status_only and stuck and key in roster.open) and self._expect(key, None)
@@ -128,6 +132,14 @@ class Dispatcher:
         if roster.open[key] is None and entry.echo and gist[0] == "Ready":
             roster.note(key, gist)  # another replica has done the work
         return roster.open[key] != gist and self._expect(key, gist)
+
+    def _backs_off(self, key: Key, subject: Subject, obj: Json) -> bool:
+        """Whether a recheck of all objects, as at a start, would only cut short the pause of a step that fails."""
+        if dig(obj, "status", "observedGeneration") != subject.generation:
+            return False
+        gist = self.roster.open.get(key)
+        # Until the workflows are listed, it cannot be told. Every object is looked at again then.
+        return (gist[0], gist[3]) == ("Retrying", subject.deleting) if gist else not self.roster.listed.is_set()
 
     def _expect(self, key: Key, gist: Gist | None) -> bool:
         self.roster.note(key, gist)
