@@ -14,6 +14,7 @@ from perdure import annotations_of
 from perdure.apis.builtin import CONFIG_MAP, SECRET
 from perdure.testing import eventually
 from tests.docs import tutorial
+from tests.effects import cloud
 from tests.examples import postgres
 from tests.examples.shipped import DATABASE, WEBSITE, example, held
 from tests.sdk.gadgets import GROUP
@@ -106,3 +107,17 @@ def test_the_database_survives_every_fault(kit):
         )
         print(report)
         assert server.query("SELECT rolname FROM pg_roles WHERE rolname LIKE '%.orders'") == []
+
+
+def test_a_limit_is_never_exceeded_and_loses_no_turn_under_any_fault(kit):
+    """Sixteen runs share two turns, so a turn that a fault had lost would leave the rest waiting."""
+    volume = {
+        "apiVersion": cloud.Volume.KIND.api_version,
+        "kind": "Volume",
+        "metadata": {"name": "crowded"},
+        "spec": {},
+    }
+    outside = kit.lab.dir / "outside"
+    change, flags = {"spec": {"zone": "b"}}, [f"--outside={outside}"]
+    print(kit.check_faults("tests.effects.cloud:crowded", volume, change=change, flags=flags))
+    assert (outside / "seat-1").exists() and not (outside / "overcrowded").exists()
