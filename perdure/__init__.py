@@ -15,8 +15,9 @@ from perdure.objects.meta import Condition, Status
 from perdure.objects.model import Model
 from perdure.objects.patches import Exactly
 from perdure.objects.resource import Resource
+from perdure.objects.verdicts import with_condition
 from perdure.sdk.children import children
-from perdure.sdk.conditions import report_conditions, with_condition
+from perdure.sdk.conditions import report_conditions
 from perdure.sdk.context import Context, parse
 from perdure.sdk.controller import Controller, Gauge, Permission
 from perdure.sdk.effects import effect, undo_only

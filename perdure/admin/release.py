@@ -1,4 +1,4 @@
-"""Lets go of a controller's objects: ends their workflows and removes the finalizer. It deletes nothing."""
+"""Lets go of a controller's objects: ends their workflows, and removes its finalizer and name. It deletes nothing."""
 
 from __future__ import annotations
 
@@ -12,9 +12,11 @@ from temporalio.service import RPCError, RPCStatusCode
 from perdure.admin import workers
 from perdure.admin.fleet import Fleet
 from perdure.base.errors import UsageError
+from perdure.objects import verdicts
 from perdure.objects.errors import ApiError, KindMissing, NotFound
 from perdure.objects.fields import finalizers_of, terminating
 from perdure.objects.kind import LOCAL, Json, Key
+from perdure.objects.patches import difference
 from perdure.runtime.temporal.workflows import Workflows
 from perdure.sdk.controller import Controller
 
@@ -42,26 +44,27 @@ async def require_no_workers(fleet: Fleet) -> None:
         raise UsageError(f"nothing was released, since workers are alive: {'; '.join(alive)}. Stop them first")
 
 
-async def holders(fleet: Fleet, controller: Controller) -> list[Json]:
-    """The objects that carry the controller's finalizer."""
-    if not controller.finalizer and controller.cluster != LOCAL:
+async def holders(fleet: Fleet, controller: Controller, *, keep_finalizers: bool) -> list[Json]:
+    """The objects that carry the controller's finalizer, or whose status names it."""
+    if (keep_finalizers or not controller.finalizer) and controller.cluster != LOCAL:
         return []
     kind = controller.kind
     try:
         listed = await fleet.client(controller, kind).list(kind, fleet.namespace(controller, kind))
     except KindMissing:
         return []
-    return [obj for obj in listed if controller.releases in finalizers_of(obj)]
+    return [obj for obj in listed if _without_finalizer(controller, obj) or _without_verdict(controller, obj)]
 
 
-async def release(fleet: Fleet, controller: Controller, held: Iterable[Json]) -> Released:
+async def release(fleet: Fleet, controller: Controller, held: Iterable[Json], *, keep_finalizers: bool) -> Released:
     """It can run again, and then does what is left."""
     released = Released()
     released.workflows = await _end_workflows(await fleet.workflows(controller))
 
     async def let_go(obj: Json) -> None:
         try:
-            if await _remove_finalizer(fleet, controller, obj):
+            await _edit(fleet, controller, obj, _without_verdict, "status")
+            if not keep_finalizers and await _edit(fleet, controller, obj, _without_finalizer):
                 released.finalizers += 1
                 released.unfinished += [Key.of(obj)] if terminating(obj) else []
         except ApiError as error:
@@ -92,16 +95,33 @@ async def _end_workflows(workflows: Workflows) -> int:
     return ended
 
 
-async def _remove_finalizer(fleet: Fleet, controller: Controller, listed: Json) -> bool:
+def _without_finalizer(controller: Controller, obj: Json) -> Json:
+    others = [each for each in finalizers_of(obj) if each != controller.releases]
+    return {"metadata": {"finalizers": others or None}} if others != finalizers_of(obj) else {}
+
+
+def _without_verdict(controller: Controller, obj: Json) -> Json:
+    """Or another controller of the kind, present or future, would wait for this one."""
+    status = verdicts.status_without(obj, controller.name)
+    return difference(obj, {"status": status}) if status else {}
+
+
+async def _edit(
+    fleet: Fleet,
+    controller: Controller,
+    listed: Json,
+    change: Callable[[Controller, Json], Json],
+    subresource: str = "",
+) -> bool:
+    """Whether there was something to change."""
     client, kind, key = fleet.client(controller, controller.kind), controller.kind, Key.of(listed)
     obj: Json | None = listed
     for left in reversed(range(_TRIES)):
-        if obj is None or controller.releases not in finalizers_of(obj):
+        if obj is None or not (patch := change(controller, obj)):
             break
-        others = [each for each in finalizers_of(obj) if each != controller.releases]
-        patch = {"metadata": {"finalizers": others or None, "resourceVersion": obj["metadata"]["resourceVersion"]}}
+        pinned = {**patch.get("metadata", {}), "resourceVersion": obj["metadata"]["resourceVersion"]}
         try:
-            await client.patch(kind, key, patch)
+            await client.patch(kind, key, {**patch, "metadata": pinned}, subresource)
             return True
         except NotFound:
             break

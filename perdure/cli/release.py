@@ -29,10 +29,12 @@ def release(
     async def work(fleet: Fleet) -> None:
         await releasing.require_no_workers(fleet)
         # All is read first, so that a mistake is found before anything has changed.
-        held = {each: [] if keep_finalizers else await releasing.holders(fleet, each) for each in fleet.controllers}
+        held = {
+            each: await releasing.holders(fleet, each, keep_finalizers=keep_finalizers) for each in fleet.controllers
+        }
         errors = []
         for controller, objects in held.items():
-            done = await releasing.release(fleet, controller, objects)
+            done = await releasing.release(fleet, controller, objects, keep_finalizers=keep_finalizers)
             finalizers = "kept" if keep_finalizers else f"removed: {done.finalizers}"
             say(f"{controller.name}: workflows ended: {done.workflows}; finalizers {finalizers}")
             for key in done.unfinished:

@@ -23,6 +23,7 @@ from perdure.durable.names import CHECK, PLAN, REPORT
 from perdure.engine.action import Action
 from perdure.engine.attempts import Attempt, Lapsed, Pulse
 from perdure.engine.binding import Binding
+from perdure.engine.leaving import leave
 from perdure.engine.plan import Outlook, make_plan, step_named
 from perdure.engine.rehearsal import Check, Rehearsal
 from perdure.engine.step import Ending, expected, judge, reporter, run_step, time_limit
@@ -105,8 +106,11 @@ class Activity:
         plan.has_status = subject.mode == "ensure" and binding.controller.status is not None
         plan.observes, plan.drifted = binding.controller.observes, sorted(rehearsal.drifted)
         plan.check_every = binding.check_every if subject.mode in ("ensure", "delete") else None
+        if subject.mode == "gone":
+            await self._leave(action, plan)
+            return
         steps = [step for stage in plan.stages for step in stage.steps]
-        if not outlook.work or subject.mode == "gone" or len(steps) > 1 or any(stage.remote for stage in plan.stages):
+        if not outlook.work or len(steps) > 1 or any(stage.remote for stage in plan.stages):
             return
         # Most edits need one step, and an activity of its own would cost more than the step does.
         plan.stages, plan.ran = [], steps
@@ -117,6 +121,12 @@ class Activity:
             plan.problems = [problem for problem in plan.problems if problem.step != REPORT]
             with traces.within(REPORT):
                 await self._step(REPORT, task.model_copy(update={"problems": plan.problems[:]}), subject, action, plan)
+
+    async def _leave(self, action: Action, plan: Plan) -> None:
+        async with time_limit(STEP_SECONDS):
+            ending = await leave(action)
+        plan.stale = ending is None
+        self._note(ending or Ending(), plan)
 
     async def _step(self, name: str, task: Task, subject: Subject | None, action: Action, result: Result) -> None:
         controller, began = self._binding.controller, time.perf_counter()

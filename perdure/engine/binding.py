@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from itertools import product
 
 from perdure.base.recent import Recent
@@ -24,6 +24,7 @@ from perdure.kube.lists import SharedLists
 from perdure.objects.fields import finalizers_of, suspended
 from perdure.objects.index import Index
 from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.sdk.conditions import report_conditions
 from perdure.sdk.controller import Controller, configured
 from perdure.sdk.settings import Settings
 
@@ -66,6 +67,8 @@ class Binding:
         self.informers[controller.kind].listeners.append(self.followers)
         self.superseded: Callable[[], Awaitable[bool]] = _never
         """Whether a newer release runs beside this one."""
+        self.beside: Sequence[Binding] = ()
+        """The other controllers of this process."""
         self.confirmed: Recent[tuple[str, int], float] = Recent(1000)
         """When each pass, by uid and number, last saw its object on the server."""
         self.secrets: Recent[Key, Values] = Recent(20_000)
@@ -123,6 +126,21 @@ class Binding:
             return self.needs_workflow(obj)
         except Exception:
             return True
+
+    def colleagues(self, obj: Json) -> list[str]:
+        """The other controllers of this process that will report on an object."""
+        return [each.controller.name for each in self.beside if each._home == self._home and each._reports_on(obj)]
+
+    @property
+    def _home(self) -> tuple[object, str]:
+        return self.clients[self.controller.cluster], self.controller.kind.resource
+
+    def _reports_on(self, obj: Json) -> bool:
+        """A status function of an author's own may never write a verdict, so that is not waited for in advance."""
+        controller, key = self.controller, Key.of(obj)
+        if controller.status is not report_conditions or not self.informers[controller.kind].selection.holds(obj):
+            return False
+        return self.may_need_workflow(self.get(controller.kind, key.name, key.namespace) or obj)
 
     def subject(self, key: Key, obj: Json | None, *, owed: bool = False) -> Subject:
         """An object that is `owed` a clean-up counts as one that has the finalizer."""

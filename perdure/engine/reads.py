@@ -111,6 +111,9 @@ class Reads(ABC):
     def blank(self, kind: Kind) -> bool:
         return self.binding.blank(kind)
 
+    def colleagues(self, obj: Json) -> list[str]:
+        return self.binding.colleagues(obj)
+
     async def get_live(self, kind: Kind, key: Key) -> Json | None:
         known = self.known_version(kind, key)
         try:

@@ -99,3 +99,5 @@ class Status(Model):
     """Ready, Reconciling and Stalled."""
     observed_generation: Int64 | None = None
     """The generation that this status describes, or -1 before the first pass."""
+    reported_by: str | None = None
+    """The controller that wrote the conditions. If there are several, each has a condition instead."""

@@ -49,6 +49,7 @@ class Startup:
             self.bindings = [Binding(each, own, self.clusters) for each, own in self._controllers.items()]
             await self.clusters.load_credentials()
             for binding in self.bindings:
+                binding.beside = [each for each in self.bindings if each is not binding]
                 for warning in binding.settings.warnings():
                     log.warning("%s: %s", binding.controller.name, warning)
             health.outages.append(partial(self._broken_watches, local=True))

@@ -170,7 +170,7 @@ class Context(Generic[R, S, V]):
         model = self._controller.model if self.kind == self._controller.kind else None
         if status.get("conditions") and model and model.has_standard_status():
             status = {**status, "conditions": list(map(acceptable, status["conditions"]))}
-        await self._write(Write("update", self.kind, self.raw, {"status": status}, "status"))
+        await self._store_status(status)
 
     async def add_finalizer(self) -> None:
         present, ours = finalizers_of(self.raw), self._controller.finalizer
@@ -245,6 +245,13 @@ class Context(Generic[R, S, V]):
     def warn(self, message: str) -> None:
         """Logs a warning, except in a rehearsal."""
         self._access.warn(message)
+
+    async def _store_status(self, status: Json) -> None:
+        """As it is. To mask another controller's message would only make that controller write it again."""
+        await self._write(Write("update", self.kind, self.raw, {"status": status}, "status"))
+
+    def _colleagues(self) -> list[str]:
+        return self._access.colleagues(self.raw)
 
     async def _write(self, write: Write) -> Json:
         if write.current and write.verb == "update" and not write.patch:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any, overload
 
 from perdure.base.errors import UsageError
-from perdure.objects.fields import condition_of, finalizers_of
+from perdure.objects.fields import finalizers_of
 from perdure.objects.names import is_label
+from perdure.objects.verdicts import last_of
 from perdure.sdk.context import Context
 from perdure.sdk.limits import Limit
 from perdure.sdk.watches import Watch
@@ -117,7 +118,7 @@ async def add_finalizer(ctx: Context[Any, Any]) -> None:
 
 def _untouched(ctx: Context[Any, Any]) -> bool:
     """Whether no step can have made anything for it. One that has may have lost its finalizer to `kubectl replace`."""
-    said = condition_of(ctx.raw, "Ready").get("message", "")
+    said = last_of(ctx.raw, ctx.controller.name).get("message", "")
     return ctx.raw["metadata"].get("generation") == 1 or str(said).startswith(f"{add_finalizer.name}: ")
 
 

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from perdure.base.recent import Buckets, Recent
 from perdure.durable.messages import PassRecord, Standing, Subject, Versions, Wake
 from perdure.engine.binding import Binding
+from perdure.engine.leaving import is_awaited
 from perdure.engine.plan import Outlook, make_plan
 from perdure.engine.rehearsal import Rehearsal
 from perdure.engine.step import look
@@ -117,7 +118,7 @@ class Dispatcher:
             log.debug("cannot rehearse %s: %r", key, error)
             return self._expect(key, None)
         if outlook.subject.mode == "gone":
-            return key in roster.open and self._expect(key, _GONE)
+            return (key in roster.open or is_awaited(self._binding, key)) and self._expect(key, _GONE)
         if entry.wake.urgent or outlook.after is not None:
             return self._expect(key, None)
         if work := outlook.work:

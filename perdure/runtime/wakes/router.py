@@ -11,6 +11,7 @@ from perdure.durable.messages import Wake
 from perdure.engine import records
 from perdure.engine.binding import Binding
 from perdure.engine.calls import claims_alone_differ
+from perdure.objects import verdicts
 from perdure.objects.fields import annotations_of, suspended, terminating, version_of
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.names import RECONCILE
@@ -97,6 +98,8 @@ class Router:
             return Entry(wake.model_copy(update={"urgent": True, "interrupt": interrupt}))
         if records.tampered(self._controller, old, new):
             return Entry(wake, owed=True)  # only the workflow's copy can show what is missing
+        if self._controller.status and verdicts.calls_on(self._controller.name, old, new):
+            return Entry(wake, owed=True)  # a rehearsal may stop at a step, and never get as far as the status
         same = {**old, "status": None, "metadata": {**before, "resourceVersion": after["resourceVersion"]}}
         status_only = self._controller.status is not None and same == {**new, "status": None}
         return Entry(
