@@ -22,7 +22,8 @@ def types(it):
 
 
 def status_writes(audit, namespace):
-    return sum(each.resource == "deals/status" for each in audit.writes(namespace))
+    """Of two that write at the same moment, one meets a conflict and tries again."""
+    return sum(each.resource == "deals/status" and each.status != 409 for each in audit.writes(namespace))
 
 
 def unsigned(generation, message=""):
