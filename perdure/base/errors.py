@@ -8,7 +8,7 @@ from typing import Any
 
 from perdure.base.report import sooner
 
-NO_TURN = "WaitingForTurn"
+NO_TURN, EARLIER_CALL = "WaitingForTurn", "EarlierCallRunning"
 _LONGEST_THROTTLE = 86400
 
 

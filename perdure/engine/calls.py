@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from perdure.base.digest import digest
-from perdure.base.errors import Waiting
+from perdure.base.errors import EARLIER_CALL, Waiting
 from perdure.base.recent import Recent
 from perdure.durable.names import REPORT
 from perdure.kube.client import Client
@@ -202,4 +202,4 @@ def _is_claim(name: str) -> bool:
 
 
 def _waiting(message: str, seconds: float = _LOOK_SECONDS) -> Waiting:
-    return Waiting(message, reason="EarlierCallRunning", after=min(seconds, _LOOK_SECONDS))
+    return Waiting(message, reason=EARLIER_CALL, after=min(seconds, _LOOK_SECONDS))

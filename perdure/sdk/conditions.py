@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from perdure.base.errors import Waiting
+from perdure.base.errors import EARLIER_CALL, NO_TURN, Throttled, Waiting
 from perdure.base.redaction import redact
 from perdure.base.report import Problem, Report
 from perdure.objects import verdicts
@@ -32,7 +32,8 @@ async def report_progress(ctx: Context[Any, Any], step: str) -> None:
     """Says that a step is at work, unless the status already tells how its last attempt at this generation went."""
     last = verdicts.last_of(ctx.raw, ctx.controller.name)
     current = last.get("observedGeneration") == ctx.raw["metadata"].get("generation")
-    if not (current and last.get("message", "").startswith(f"{step}: ")):
+    over = last.get("reason") in (NO_TURN, Throttled.REASON, EARLIER_CALL)  # these waits have just ended
+    if over or not (current and last.get("message", "").startswith(f"{step}: ")):
         await _report(ctx, Problem(step, "waiting", "InProgress", "in progress"))
 
 
