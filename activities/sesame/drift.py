@@ -5,18 +5,18 @@ Most functions take the child's manifest and the stored object.
 
 from __future__ import annotations
 
-import hashlib
 from datetime import datetime
-
-import orjson
 
 from activities.sesame.ownership import owner_of
 from perdure import Exactly, Json, annotations_of, dig
 from perdure.objects.fields import condition_of
+from perdure.objects.layout import Layout
+from perdure.objects.merge import mark, merged
 
 FAILED_JOB_SECONDS = 60
 STORED_AS = "perdure.io/stored-as"
 _SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
+_PORTS_BY_NAME = Layout("ServiceSpec", {"ports": Layout(keys={"name": ""}, closed=True)})
 
 
 def as_created(manifest: Json, current: Json) -> Json:
@@ -35,9 +35,8 @@ def config_map(manifest: Json, current: Json) -> Json:
 def workload(manifest: Json, current: Json) -> Json:
     """All of the spec, but for others' pod annotations, such as that of `kubectl rollout restart`."""
     template = manifest["spec"]["template"]
-    theirs = dig(current, "spec", "template", "metadata", "annotations") or {}
-    annotations = theirs | template["metadata"]["annotations"]
-    template = {**template, "metadata": {**template["metadata"], "annotations": annotations}}
+    theirs = {"annotations": dig(current, "spec", "template", "metadata", "annotations")}
+    template = {**template, "metadata": merged(template["metadata"], theirs)}
     return {**manifest, "spec": Exactly(manifest["spec"], template=template)}
 
 
@@ -49,7 +48,7 @@ def job(manifest: Json, current: Json) -> Json:
 def service(manifest: Json, current: Json) -> Json:
     metadata, spec = manifest["metadata"], dict(manifest["spec"])
     spec["selector"] = Exactly(spec["selector"])
-    spec["ports"] = _ports(spec, current["spec"].get("ports") or [])
+    spec["ports"] = merged(spec, current["spec"], _PORTS_BY_NAME)["ports"]  # so each keeps its node port
     if spec["type"] == "ClusterIP" and "externalTrafficPolicy" in spec and current["spec"].get("externalIPs"):
         spec["externalTrafficPolicy"] = "Cluster"  # the server's default once there are external IPs
     if lost_source_ranges(manifest, current):
@@ -64,16 +63,6 @@ def lost_source_ranges(manifest: Json, current: Json) -> str:
         return ""
     ranges = dig(current, "spec", "loadBalancerSourceRanges") or ()
     return ",".join(ranges) or annotations_of(current).get(_SOURCE_RANGES, "")
-
-
-def _ports(spec: Json, stored: list[Json]) -> list[Json]:
-    """Ports are matched by name, so each keeps its node port, unless the other one is now pinned to that number."""
-    pinned = {each["nodePort"] for each in spec["ports"] if "nodePort" in each}
-    by_name = {each.get("name"): dict(each) for each in stored}
-    for each in by_name.values():
-        if spec["type"] == "ClusterIP" or each.get("nodePort") in pinned:
-            each.pop("nodePort", None)
-    return [by_name.get(each["name"], {}) | each for each in spec["ports"]]
 
 
 def never(manifest: Json, current: Json) -> bool:
@@ -100,7 +89,7 @@ def pod_difference(manifest: Json, current: Json) -> str | None:
     wanted, stored = (each["spec"]["template"]["spec"] for each in (manifest, current))
     if wanted == stored:
         return None
-    return hashlib.sha256(orjson.dumps([wanted, stored], option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+    return mark(wanted, stored, length=32)
 
 
 def seconds_until_rerun(current: Json, now: float) -> float | None:

@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from perdure.apis.builtin import EVENT, LEASE, NAMESPACE
+from perdure.apis.builtin import CRD, EVENT, LEASE, NAMESPACE
 from perdure.objects.kind import LOCAL, Json, Kind
 from perdure.sdk.controller import Controller, Permission, configured
+from perdure.sdk.pruning import ChildrenStep
 from perdure.sdk.settings import Settings
 
 _READ = ("get", "list", "watch")
@@ -76,6 +77,12 @@ def _needs(controller: Controller) -> Iterator[Permission]:
     annotates = controller.records or any(step.remote or step.watches for step in steps)  # records and claims
     if controller.finalizer or (annotates and controller.kind.cluster == LOCAL):
         yield Permission(controller.kind, ["patch"], namespace=namespace)
+    for kind in (kind for step in steps if isinstance(step, ChildrenStep) for kind in step.family.kinds):
+        if kind.cluster == controller.kind.cluster and (kind.namespaced or not controller.kind.namespaced):
+            # Some clusters ask for this of a reference that blocks its owner's deletion.
+            yield Permission(controller.kind, ["update"], namespace=namespace, subresource="finalizers")
+        if kind.custom:  # only its CRD says which field is scaled
+            yield Permission(CRD.on(kind.cluster), ["get"], names=[kind.resource])
     if controller.status:
         yield Permission(controller.kind, ["patch"], namespace=namespace, subresource="status")
     # A controller that reshapes its Events may move them, and then says where to with a Permission.

@@ -39,6 +39,7 @@ class Binding:
         self.settings = settings
         others = {name: str(path(settings) or "") for name, path in controller.clusters.items()}
         self.clients = {LOCAL: clusters.local} | {name: clusters.other(name, path) for name, path in others.items()}
+        self.layouts = {name: clusters.layouts(client) for name, client in self.clients.items()}
         self.cache: dict[Kind, Cached] = {}
         self.informers: dict[Kind, Informer] = {}
         """Each kind's first watch. Only what it selects can have a workflow."""

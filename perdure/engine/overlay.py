@@ -10,6 +10,7 @@ from perdure.kube.client import DRY_RUN, MERGE, Client, path
 from perdure.objects.errors import ApiError, KindMissing, NotFound
 from perdure.objects.fields import dig, held, timestamp
 from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.managers import thin_out
 from perdure.objects.patches import patched, plain
 from perdure.sdk.access import Write
 
@@ -31,7 +32,7 @@ class Overlay:
 
     def put(self, client: Client, kind: Kind, key: Key, obj: Json | None) -> None:
         if obj:
-            obj["metadata"].pop("managedFields", None)
+            thin_out(obj, ours=True)
         self.of(client, kind.resource)[key] = obj
         self.fresh.append((client, kind.resource, key))
 

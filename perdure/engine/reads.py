@@ -22,6 +22,8 @@ from perdure.objects.errors import ApiError, KindMissing
 from perdure.objects.fields import has_labels, selector, version_of
 from perdure.objects.index import Index
 from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.objects.layout import Layout
+from perdure.objects.managers import thin_out
 from perdure.objects.patches import plain
 from perdure.objects.refusals import due_to_namesake
 from perdure.objects.secrets import is_secret, shown_by, values_of
@@ -114,6 +116,13 @@ class Reads(ABC):
     def colleagues(self, obj: Json) -> list[str]:
         return self.binding.colleagues(obj)
 
+    async def layout(self, kind: Kind) -> Layout:
+        return await self.binding.layouts[kind.cluster].get(kind)
+
+    def departed(self, kind: Kind, key: Key) -> Json | None:
+        informers = self.binding.cached(kind).informers.values()
+        return next((each.departed[key] for each in informers if key in each.departed), None)
+
     async def get_live(self, kind: Kind, key: Key) -> Json | None:
         known = self.known_version(kind, key)
         try:
@@ -139,7 +148,7 @@ class Reads(ABC):
 
     def see(self, kind: Kind, key: Key, obj: Json | None, gone_version: float = 0) -> None:
         if obj:
-            obj["metadata"].pop("managedFields", None)
+            thin_out(obj, ours=True)
         self.seen.setdefault(kind, {})[key] = Seen(self.concealed(kind, obj), version_of(obj) if obj else gone_version)
 
     def concealed(self, kind: Kind, obj: Json | None) -> Json | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
@@ -10,8 +11,11 @@ from perdure.engine.reads import Reads
 from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError
 from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.objects.layout import Layout
 from perdure.sdk.access import Aftermath, Notice, Write
 from perdure.sdk.context import Context
+
+_SCHEMA_SECONDS = 2
 
 
 class Work(Interruption):
@@ -23,6 +27,14 @@ class Work(Interruption):
 
 class Check(Reads):
     """A rehearsal that may look at anything: the server, and outside systems."""
+
+    async def layout(self, kind: Kind) -> Layout:
+        """A schema is fetched once, like a first list, so that a child with a sidecar wakes nothing after a restart."""
+        try:
+            async with asyncio.timeout(_SCHEMA_SECONDS):
+                return self.binding.layouts[kind.cluster].known(kind) or await super().layout(kind)
+        except TimeoutError:
+            raise Work from None
 
     def warn(self, message: str) -> None:
         pass

@@ -13,9 +13,10 @@ import orjson
 from perdure.base.backoff import Backoff
 from perdure.base.errors import Waiting
 from perdure.base.recent import Recent
-from perdure.kube.client import FIELD_MANAGER
 from perdure.objects.fields import TIME_PATTERN, dig
 from perdure.objects.kind import Json
+from perdure.objects.merge import mark
+from perdure.objects.names import FIELD_MANAGER
 from perdure.objects.patches import fields, overwritten
 from perdure.sdk.access import Write
 
@@ -45,8 +46,7 @@ class Futile:
             self._known[self._mark(stored, rest)] = None
 
     def _mark(self, obj: Json, patch: Json) -> Hashable:
-        values = orjson.dumps([patch, overwritten(obj, patch)], option=orjson.OPT_SORT_KEYS)
-        return obj["metadata"].get("uid"), hash(values)
+        return obj["metadata"].get("uid"), mark(patch, overwritten(obj, patch), length=16)
 
 
 @dataclass

@@ -16,9 +16,9 @@ from perdure.kube.config import Connection, Credentials
 from perdure.kube.transport import Transport, failures
 from perdure.objects.errors import ApiError, KindMissing, NotFound
 from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.objects.names import FIELD_MANAGER
 from perdure.telemetry import traces
 
-FIELD_MANAGER = "perdure"
 DRY_RUN = {"dryRun": "All", "fieldManager": FIELD_MANAGER}
 MERGE = "application/merge-patch+json"
 APPLY = "application/apply-patch+yaml"
@@ -158,10 +158,13 @@ class Client:
                 raise _error(request, reply.status, _status(text))
 
 
+def root(kind: Kind) -> str:
+    return f"/apis/{kind.api_version}" if kind.group else f"/api/{kind.api_version}"
+
+
 def path(kind: Kind, key: Key) -> str:
-    root = f"/apis/{kind.api_version}" if kind.group else f"/api/{kind.api_version}"
     scope = f"/namespaces/{quote(key.namespace, safe='')}" if kind.namespaced and key.namespace else ""
-    return f"{root}{scope}/{kind.plural}" + (f"/{quote(key.name, safe='')}" if key.name else "")
+    return f"{root(kind)}{scope}/{kind.plural}" + (f"/{quote(key.name, safe='')}" if key.name else "")
 
 
 async def lines_of(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:

@@ -9,6 +9,7 @@ from perdure.base.errors import UsageError
 from perdure.kube.client import Client
 from perdure.kube.config import Credentials
 from perdure.kube.informer import Informer, Selection
+from perdure.kube.layouts import Layouts
 from perdure.objects.kind import Key
 
 
@@ -22,6 +23,7 @@ class Clusters:
         self.informers: dict[tuple[Client, Selection], Informer] = {}
         self._cluster_id, self._watch_seconds = cluster_id, watch_seconds
         self._others: dict[tuple[str, str], Client] = {}
+        self._layouts: dict[Client, Layouts] = {}
 
     async def __aenter__(self) -> Clusters:
         return self
@@ -44,6 +46,9 @@ class Clusters:
         if (client, selection) not in self.informers:
             self.informers[client, selection] = Informer(client, selection, self._watch_seconds)
         return self.informers[client, selection]
+
+    def layouts(self, client: Client) -> Layouts:
+        return self._layouts.setdefault(client, Layouts(client))
 
     async def load_credentials(self) -> None:
         """Raises `UsageError` if a kubeconfig cannot be used."""

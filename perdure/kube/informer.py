@@ -11,13 +11,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from perdure.apis.builtin import JOB
 from perdure.base.backoff import Backoff
+from perdure.base.recent import Recent
 from perdure.kube.client import Client
 from perdure.kube.packing import Packed
 from perdure.kube.store import Store
 from perdure.objects.errors import ApiError, KindMissing
-from perdure.objects.fields import annotations_of, has_labels, selector, terminating, version_of
+from perdure.objects.fields import annotations_of, conditions_of, dig, has_labels, selector, terminating, version_of
 from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.managers import thin_out
 from perdure.objects.names import PREFIX
 from perdure.objects.secrets import blame
 
@@ -55,7 +58,7 @@ class Selection:
     def trimmed(self, obj: Json) -> Json:
         """What is kept of an object: always its identity, its finalizers and Perdure's own annotations."""
         meta = obj["metadata"]
-        meta.pop("managedFields", None)
+        thin_out(obj)
         if self.trim is None:
             return obj
         try:
@@ -84,6 +87,7 @@ class Informer:
     def __init__(self, client: Client, selection: Selection, watch_seconds: float) -> None:
         self.selection = selection
         self.store = Store()
+        self.departed: Recent[Key, Json] = Recent(2000)  # how the Jobs stood that the watch has seen go
         self.listeners: list[Listener] = []
         self.synced = False  # a list has succeeded, at some time
         self.blank = True  # a list found it empty, and that is not what the watch had shown
@@ -229,6 +233,8 @@ class Informer:
             if event["type"] != "BOOKMARK":
                 self.mark, self.blank = self.version, False
                 new = None if event["type"] == "DELETED" else selection.trimmed(obj)
+                if new is None and selection.kind.resource == JOB.resource:
+                    self.departed[Key.of(obj)] = _ending(obj)
                 self._announce(self.store.put(Key.of(obj), new), new)
 
     def _announce(self, old: Json | None, new: Json | None) -> None:
@@ -252,6 +258,14 @@ class Informer:
         if self.error:
             log.info("watching %s again", self.selection.kind.resource)
         self.error = None
+
+
+def _ending(job: Json) -> Json:
+    return {
+        "metadata": {name: job["metadata"].get(name) for name in ("uid", "creationTimestamp")},
+        "spec": {"ttlSecondsAfterFinished": dig(job, "spec", "ttlSecondsAfterFinished")},
+        "status": {"conditions": conditions_of(job)},
+    }
 
 
 def _revision(obj: Json) -> tuple[str, int]:

@@ -36,6 +36,11 @@ class Kind:
         """The name that kubectl and CRDs use, such as `deployments.apps`."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
+    @property
+    def custom(self) -> bool:
+        """Whether its group is outside those that Kubernetes keeps for itself."""
+        return "." in self.group and not self.group.endswith(".k8s.io")
+
     def on(self, cluster: str) -> Kind:
         """The same kind in one of the controller's other clusters."""
         return replace(self, cluster=cluster)

@@ -11,6 +11,7 @@ from pydantic import AfterValidator
 WORD = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 SUBDOMAIN = rf"{WORD}(\.{WORD})*"
 
+FIELD_MANAGER = "perdure"
 PREFIX = "perdure.io/"
 SUSPEND = f"{PREFIX}suspend"
 RECONCILE = f"{PREFIX}reconcile"
@@ -22,7 +23,7 @@ OWNER = f"{PREFIX}owner"
 """The label by which an owner finds its children."""
 CHILD = f"{PREFIX}child"
 """The annotation that says whose child an object is, and which of its fields are ours."""
-KINDS, REVISION, CLAIM = ".children.kinds", ".records.revision", ".running."
+KINDS, JOBS, REVISION, CLAIM = ".children.kinds", ".children.jobs", ".records.revision", ".running."
 """What follows a controller's name in the annotations that it keeps for itself. A step's name has no dot."""
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -30,7 +31,7 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 def is_bookkeeping(key: str) -> bool:
     """Whether an annotation is one that any controller keeps for itself, and that no step needs."""
-    return key.startswith(PREFIX) and (key.endswith((KINDS, REVISION)) or CLAIM in key)
+    return key.startswith(PREFIX) and (key.endswith((KINDS, JOBS, REVISION)) or CLAIM in key)
 
 
 def without_ours(annotations: Mapping[str, str]) -> dict[str, str]:

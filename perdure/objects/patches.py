@@ -2,17 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, overload
 
 from perdure.objects.kind import Json
 
 
-class Exactly(dict[str, Any]):
-    """In a manifest, a mapping that replaces the stored one: keys that it lacks are removed, at every depth.
+class Exactly:
+    """In a manifest, a mapping or a list that is ours as a whole: what it lacks is removed, at every depth.
 
-    Without it, mappings are merged, lists are replaced, and None removes a key.
+    The result is a `dict` or a `list`.
     """
+
+    @overload
+    def __new__(cls, value: Mapping[str, Any] = ..., /, **more: Any) -> _ExactMapping: ...
+    @overload
+    def __new__(cls, value: Iterable[Any], /) -> _ExactList: ...
+    def __new__(cls, value: Any = None, /, **more: Any) -> Exactly:
+        if issubclass(cls, _ExactList):  # as when one is copied
+            return list.__new__(cls)
+        if value is None or isinstance(value, Mapping):
+            return dict.__new__(_ExactMapping)
+        if isinstance(value, str | bytes) or not isinstance(value, Iterable) or more:
+            raise TypeError(f"Exactly takes a mapping or a list, and was given {type(value).__name__}")
+        return list.__new__(_ExactList)
+
+
+class _ExactMapping(Exactly, dict[str, Any]):
+    pass
+
+
+class _ExactList(Exactly, list[Any]):
+    pass
+
+
+class _Empty(dict[str, Any]):
+    """In a patch, an empty mapping that is meant to be made. So a patch can be given as what is wanted."""
+
+
+def like(original: object, copy: Any) -> Any:
+    """The copy, as `Exactly` if the original is."""
+    return Exactly(copy) if isinstance(original, Exactly) else copy
 
 
 def difference(current: Json, wanted: Json, exact: bool = False) -> Json:
@@ -29,8 +59,8 @@ def difference(current: Json, wanted: Json, exact: bool = False) -> Json:
             if inner := difference(have, want, exact or isinstance(want, Exactly)):
                 patch[key] = inner
         # Servers drop an empty `labels`, but inside an exact value `emptyDir: {}` means something.
-        elif (whole := plain(want)) or exact or have is not None:
-            patch[key] = whole
+        elif (whole := plain(want)) or exact or have is not None or isinstance(want, _Empty):
+            patch[key] = whole or _Empty()
     if exact:
         patch.update({key: None for key, have in current.items() if key not in wanted and not _same(have, None)})
     return patch

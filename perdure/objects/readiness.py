@@ -24,8 +24,7 @@ def lacks(kind: Kind, child: Json) -> str:
         return "it is being deleted"
     if not _is_current(child.get("status"), child):
         return _UNSEEN
-    custom = "." in kind.group and not kind.group.endswith(".k8s.io")
-    rule = _RULES.get(kind.resource, _says_ready if custom else _denies_nothing)
+    rule = _RULES.get(kind.resource, _says_ready if kind.custom else _denies_nothing)
     try:
         return _abnormal(child) or rule(child)
     except _GaveUp as why:

@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol
 from perdure.base.errors import Waiting
 from perdure.objects.index import Index
 from perdure.objects.kind import Json, Key, Kind
+from perdure.objects.layout import Layout
 from perdure.objects.patches import difference, fields
 
 
@@ -86,6 +87,11 @@ class Access(Protocol):
     def blank(self, kind: Kind) -> bool: ...
 
     def colleagues(self, obj: Json) -> list[str]: ...
+
+    def departed(self, kind: Kind, key: Key) -> Json | None:
+        """How a Job stood when this process saw it go."""
+
+    async def layout(self, kind: Kind) -> Layout: ...
 
     async def get(self, kind: Kind, key: Key, live: bool) -> Json | None: ...
 

@@ -4,29 +4,31 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from perdure.base.errors import Refused, UsageError, Waiting
-from perdure.objects import merge, readiness
-from perdure.objects.fields import owners_under, terminating
+from perdure.objects import readiness
+from perdure.objects.fields import finalizers_of, terminating
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.model import Model
-from perdure.objects.names import CHILD, OWNER
-from perdure.objects.patches import Exactly
+from perdure.objects.names import CHILD
+from perdure.objects.patches import like
 from perdure.objects.resource import Resource, as_kind
 from perdure.objects.secrets import is_secret
-from perdure.sdk import ownership, pruning
+from perdure.sdk import jobs, ownership, pruning
 from perdure.sdk.context import Context
 from perdure.sdk.functions import Source, ask, require_parameters, require_source
-from perdure.sdk.ownership import Note, Owner, title
+from perdure.sdk.ownership import SETTABLE, Owner, title
 from perdure.sdk.pruning import Child, ChildrenStep, Identity, Wishes
 from perdure.sdk.steps import Step, step_name
+from perdure.sdk.upkeep import Guests, Upkeep
 
 _CONFLICT_SECONDS = 15  # an object without our label is not watched
+_COLLECTING = frozenset(("foregroundDeletion", "orphan"))  # Kubernetes is deleting the children, or setting them free
 
 Manifests = Json | Resource | Iterable[Json | Resource]
 
@@ -74,6 +76,7 @@ class _Family:
     source: Source[Manifests]
     ready: bool | Callable[[Json], bool]
     held: bool
+    guests: Guests = field(default_factory=partial(Guests, 5000), compare=False)
 
     async def wanted(self, ctx: Context[Any, Any]) -> dict[Identity, Child]:
         wanted: dict[Identity, Child] = {}
@@ -83,16 +86,21 @@ class _Family:
         return wanted
 
     async def ensure(self, ctx: Context[Any, Any]) -> None:
+        if terminating(ctx.raw) and not _COLLECTING.isdisjoint(finalizers_of(ctx.raw)):
+            return
         wanted, others, stored = await self.wanted(ctx), Wishes(ctx, self.step), list[Child]()
         await pruning.note_kinds(ctx, wanted.values())
 
         async def apply(child: Child) -> None:
-            if obj := await self._apply(ctx, child, others):
-                stored.append(Child(child.kind, obj))
+            if made := await self._apply(ctx, child, others):
+                stored.append(made)
 
         # If a new child cannot be made, the one that it was to replace stays.
         await ctx.each(wanted.values(), apply)
         await others.prune([child for child in await self._present(ctx) if child.identity not in wanted])
+        for kind in self.kinds:
+            if jobs.are_remembered(ctx, kind):
+                await jobs.forget_others(ctx, kind, wanted, others)
         if self.ready:
             await ctx.each(stored, self._require_ready)
 
@@ -106,42 +114,17 @@ class _Family:
                     doomed.append(child)
         await ctx.each(doomed, partial(pruning.remove, ctx))
 
-    async def _apply(self, ctx: Context[Any, Any], wanted: Child, others: Wishes) -> Json | None:
-        (kind, manifest), child = wanted, str(wanted)
-        owner, key = Owner(ctx, kind), Key.of(manifest)
-        note = Note(owner=str(ctx.key), child=child, label=owner.label, step=self.step, fields=merge.shape(manifest))
-        found = await ctx.get(kind, key.name, key.namespace)
-        before = found and owner.note_on(found)
-        anothers = bool(before and await others.may_want(before.step, wanted))
-        # The fields that this release no longer sets may be those that a newer one has just added.
-        sparing = bool(before and not anothers and before.fields != note.fields and await ctx.superseded())
-
-        def marked(body: Json, stored: Json | None) -> Json:
-            meta = dict(body.get("metadata", {}))
-            meta["labels"] = {**(meta.get("labels") or {}), OWNER: owner.label}
-            meta["annotations"] = {**(meta.get("annotations") or {}), CHILD: note.text()}
-            if owner.can_refer(manifest):
-                meta["ownerReferences"] = owners_under(ctx.kind, ctx.raw, stored)
-            return {**body, "metadata": meta}
-
-        def ours(stored: Json) -> bool:
-            return owner.owns(stored) and (terminating(stored) or not anothers)
-
-        def correct(stored: Json) -> Json:
-            last = before or note
-            note.rewritten, note.fields = last.rewritten, last.fields if sparing else note.fields
-            return marked(merge.changes(manifest, stored, {} if sparing else last.fields, last.rewritten), stored)
-
-        stored = await ctx.ensure(kind, marked(manifest, None), ours=ours, correct=correct)
-        if stored is None:
-            await _give_way(ctx, kind, manifest)
+    async def _apply(self, ctx: Context[Any, Any], wanted: Child, others: Wishes) -> Child | None:
+        """Returns what its readiness is to be judged by, if anything."""
+        remembered = jobs.are_remembered(ctx, wanted.kind)
+        if remembered and (ending := await jobs.expired(ctx, wanted)):
+            return jobs.as_failed(wanted) if ending == "Failed" else None
+        if (stored := await Upkeep(ctx, self.step, wanted, self.guests).apply(others)) is None:
+            await _give_way(ctx, *wanted)
             return None
-        # What differs even now is the server's doing. Noting that keeps the child settled, also after a restart.
-        rewritten = dict(merge.rewritten(manifest, stored))
-        if news := [path for path, mark in rewritten.items() if mark not in note.rewritten]:
-            ctx.warn(f"the API server changed or dropped {', '.join(news)} of {child}")
-        note.rewritten = sorted(rewritten.values())
-        return await ctx.update(kind, stored, {"metadata": {"annotations": {CHILD: note.text()}}})
+        if remembered:
+            await jobs.note(ctx, wanted, stored)
+        return Child(wanted.kind, stored)
 
     async def _present(self, ctx: Context[Any, Any]) -> list[Child]:
         """The children that this step made. The last step with a kind also has those whose step has gone."""
@@ -202,7 +185,7 @@ async def _give_way(ctx: Context[Any, Any], kind: Kind, manifest: Json) -> None:
 def _completed(kind: Kind, manifest: Json, owner: Key) -> Json:
     """With a name and a namespace, and in the form that the server keeps."""
     given = manifest.get("metadata") or {}
-    if unknown := given.keys() - {"name", "namespace", "labels", "annotations"}:
+    if unknown := given.keys() - SETTABLE:
         raise _mistake(f"a {kind.name} sets metadata.{min(unknown)}, which is not a child's to set")
     meta = {"name": owner.name, **given, "namespace": given.get("namespace") or owner.namespace}
     if not kind.namespaced:
@@ -211,14 +194,15 @@ def _completed(kind: Kind, manifest: Json, owner: Key) -> Json:
         raise _mistake(f"{kind.name} {meta['name']} needs a namespace, since its owner has none")
     if not (isinstance(meta["name"], str) and meta["name"]):
         raise _mistake(f"a {kind.name} has no name")
-    for field in meta.keys() & {"labels", "annotations"}:
-        meta[field] = dict(meta[field] or {})  # never `Exactly`: Perdure's own marks are there too
+    for part in meta.keys() & {"labels", "annotations"}:
+        # Never `Exactly`: Perdure's own marks are there too.
+        meta[part] = {name: value for name, value in (meta[part] or {}).items() if name != CHILD}
     body = {key: value for key, value in manifest.items() if key not in ("apiVersion", "kind", "status")}
     if is_secret(kind) and (texts := body.pop("stringData", None)):
-        if not all(isinstance(text, str) for text in texts.values()):
+        if not all(isinstance(text, str | None) for text in texts.values()):
             raise _mistake(f"the stringData of Secret {meta['name']} has a value that is not a string")
-        encoded = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}
-        body["data"] = type(texts)({**(body.get("data") or {}), **encoded})
+        encoded = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items() if text is not None}
+        body["data"] = like(texts, {**(body.get("data") or {}), **encoded})
     return {**body, "metadata": meta}
 
 
@@ -226,9 +210,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Model):
         return value.to_json()
     if isinstance(value, Mapping):
-        return (Exactly if isinstance(value, Exactly) else dict)({key: _plain(item) for key, item in value.items()})
+        return like(value, {key: _plain(item) for key, item in value.items()})
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return like(value, [_plain(item) for item in value])
     return value if value is None or type(value) in (str, int, bool) else to_jsonable_python(value)
 
 

@@ -17,7 +17,7 @@ from perdure.objects.fields import finalizers_of, terminating
 from perdure.objects.index import AllOf, Index
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.meta import acceptable
-from perdure.objects.patches import Exactly
+from perdure.objects.patches import like
 from perdure.objects.resource import Resource
 from perdure.objects.salvage import salvage
 from perdure.sdk.access import Access, Notice, Write
@@ -140,7 +140,7 @@ class Context(Generic[R, S, V]):
         *,
         ours: Callable[[Json], bool],
         replace: Callable[[Json], bool] | None = None,
-        correct: Callable[[Json], Json] | None = None,
+        correct: Callable[[Json], Json | Awaitable[Json]] | None = None,
     ) -> Json | None:
         """Creates an object, or updates it to `manifest`, and returns it as stored.
 
@@ -162,7 +162,8 @@ class Context(Generic[R, S, V]):
             return await self.create(kind, manifest)
         if terminating(current):
             raise Waiting(f"{kind.name} {key} is being deleted, and will be made again", reason="ChildTerminating")
-        return await self.update(kind, current, correct(current) if correct else manifest)
+        wanted = correct(current) if correct else manifest
+        return await self.update(kind, current, await wanted if isinstance(wanted, Awaitable) else wanted)
 
     async def set_status(self, status: Json) -> None:
         """Sets fields of the object's status, as `update` does."""
@@ -266,9 +267,7 @@ class Context(Generic[R, S, V]):
 def _masked(value: Any, name: str = "") -> Any:
     """Only messages and errors: another field, such as a host that is in a Secret too, is there to be shown."""
     if isinstance(value, dict):
-        return (Exactly if isinstance(value, Exactly) else dict)(
-            {key: _masked(item, str(key)) for key, item in value.items()}
-        )
+        return like(value, {key: _masked(item, str(key)) for key, item in value.items()})
     if isinstance(value, list):
         return [_masked(item, name) for item in value]
     return redact(value) if isinstance(value, str) and re.search("message|error|fail", name, re.I) else value

@@ -10,12 +10,16 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from perdure.base.digest import digest
+from perdure.objects.errors import ApiError
 from perdure.objects.fields import annotations_of, controller_of, dig, labels_of, refers_to
 from perdure.objects.index import Index
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.names import CHILD, OWNER
 from perdure.sdk.context import Context
 from perdure.sdk.watches import View, Watch
+
+SETTABLE = frozenset(("name", "namespace", "labels", "annotations"))
+"""What a manifest may set of a child's metadata."""
 
 
 class Note(BaseModel, defer_build=True):
@@ -27,17 +31,27 @@ class Note(BaseModel, defer_build=True):
     """The child itself: a copy under another name, or one that Kubernetes derives from it, is not ours."""
     label: str
     step: str
-    fields: Json = Field(default_factory=dict)
+    fields: Json | str = Field(default_factory=dict)
+    """The manifest's shape."""
+    outline: str = ""
+    """A digest of the manifest's outline, unless `fields` is that outline."""
     rewritten: list[str] = Field(default_factory=list)
     """Marks of the fields that the server stores otherwise than they are sent."""
 
     @classmethod
     def on(cls, kind: Kind, obj: Json) -> Note | None:
+        note = cls.anywhere(kind, obj)
+        return note if note and note.child == title(kind, obj) else None
+
+    @classmethod
+    def anywhere(cls, kind: Kind, obj: Json) -> Note | None:
+        """Also if it was written in another namespace."""
         try:
             note = cls.model_validate_json(annotations_of(obj).get(CHILD, ""))
         except ValidationError:
             return None
-        return note if note.child == title(kind, obj) else None
+        noted_kind, _, key = note.child.partition(" ")
+        return note if (noted_kind, _key(key).name) == (kind.name, Key.of(obj).name) else None
 
     def text(self) -> str:
         return self.model_dump_json(exclude_defaults=True)
@@ -48,10 +62,7 @@ class Owner:
 
     def __init__(self, ctx: Context[Any, Any], kind: Kind) -> None:
         self._ctx, self._kind, self._uid = ctx, kind, ctx.raw["metadata"]["uid"]
-        # By name, so that an object restored from a backup finds its children. But clusters may share another one,
-        # where only the uid tells namesakes apart.
-        who = [ctx.controller.name, ctx.kind.resource, *ctx.key, self._uid if kind.cluster != ctx.kind.cluster else ""]
-        self.label = f"{re.sub(r'[^A-Za-z0-9.]+', '-', ctx.key.name)[:46]}-{digest(who, 16)}".lstrip("-.")
+        self.label = self._label_in(ctx.key.namespace)
 
     def can_refer(self, child: Json) -> bool:
         """Whether an owner reference works, so that Kubernetes deletes the child with its owner."""
@@ -70,6 +81,37 @@ class Owner:
             return bool(dig(controller_of(child), "uid") == self._uid)
         return bool(self.note_on(child)) or (label == self.label and not self._lost(child))
 
+    def note_from_backup(self, child: Json) -> Note | None:
+        """The note, if it may have been this owner's before one of the two was restored into another namespace."""
+        note = Note.anywhere(self._kind, child)
+        fits = note and note.label == self._label_in(_key(note.owner).namespace) and not self._lost(child)
+        return note if fits else None
+
+    async def takes_back(self, child: Json) -> bool:
+        """A child that has stayed where it was is its former owner's for as long as that exists."""
+        if (note := self.note_from_backup(child)) is None:
+            return False
+        ctx, former = self._ctx, _key(note.owner)
+        try:
+            moved = note.child != title(self._kind, child)
+            return moved or await ctx.get(ctx.kind, former.name, former.namespace, live=True) is None
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return False
+
+    def _label_in(self, namespace: str) -> str:
+        # By name, so that an object restored from a backup finds its children. But clusters may share another one,
+        # where only the uid tells namesakes apart.
+        ctx, key = self._ctx, self._ctx.key._replace(namespace=namespace)
+        who = [
+            ctx.controller.name,
+            ctx.kind.resource,
+            *key,
+            self._uid if self._kind.cluster != ctx.kind.cluster else "",
+        ]
+        return f"{re.sub(r'[^A-Za-z0-9.]+', '-', key.name)[:46]}-{digest(who, 16)}".lstrip("-.")
+
     def _lost(self, child: Json) -> bool:
         other = controller_of(child)
         return other is not None and not refers_to(other, self._ctx.kind, self._ctx.key.name)
@@ -78,6 +120,11 @@ class Owner:
 def title(kind: Kind, obj: Json) -> str:
     """For messages and the note. It leaves out the group, so it does not tell objects apart."""
     return f"{kind.name} {Key.of(obj)}"
+
+
+def _key(text: str) -> Key:
+    namespace, _, name = text.rpartition("/")
+    return Key(namespace, name)
 
 
 @cache
@@ -94,9 +141,9 @@ def _shared_watch(kind: Kind) -> Watch:
     """The same for every step and controller, so that they share one stream."""
 
     def wakes(_: View[Any], child: Json) -> list[Key]:
-        if (note := Note.on(kind, child)) is None:
+        if (note := Note.anywhere(kind, child)) is None:
             return []
-        namespace, _slash, name = note.owner.rpartition("/")
-        return [Key(namespace, name)]
+        owner, moved = _key(note.owner), note.child != title(kind, child)
+        return [owner._replace(namespace=Key.of(child).namespace) if moved and owner.namespace else owner]
 
     return Watch(kind, wakes=wakes, indexes=[by_label(kind)], labels={OWNER: None}, writes=True)

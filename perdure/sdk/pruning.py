@@ -80,11 +80,11 @@ class Wishes:
         wanted = self._wanted[step]
         return wanted is None or child.identity in wanted
 
+    async def any_wants(self, child: Child) -> bool:
+        return any([await self.may_want(step, child) for step in families(self._ctx.controller, child.kind)])
+
     async def prune(self, stale: list[Child]) -> None:
-        ctx, unwanted = self._ctx, []
-        for child in stale:
-            if not any([await self.may_want(step, child) for step in families(ctx.controller, child.kind)]):
-                unwanted.append(child)
+        ctx, unwanted = self._ctx, [child for child in stale if not await self.any_wants(child)]
         if unwanted and not await ctx.superseded():
             await ctx.each(unwanted, lambda child: ctx.delete(*child))
 
@@ -138,12 +138,8 @@ async def note_kinds(ctx: Context[Any, Any], wanted: Collection[Child]) -> None:
         for kind, obj in wanted
     }
     if ctx.kind.cluster == LOCAL and not now <= used:  # another cluster's objects can as a rule only be read
-        try:
-            await _write(ctx, used | now)
-        except ApiError as error:
-            if error.unanswered:
-                raise
-            ctx.warn(f"the kinds of its children are not noted, so a release that drops one cannot prune it: {error}")
+        loss = "the kinds of its children are not noted, so a release that drops one cannot prune it"
+        await records.write_if_allowed(ctx, _record(ctx, used | now), loss)
 
 
 def retired_kinds(controller: Controller, obj: Json) -> list[_Used]:
@@ -166,7 +162,7 @@ async def prune_retired(ctx: Context[Any, Any]) -> None:
             pass
         except ApiError as error:
             raise _unreachable(ctx, used, str(error)) if error.status == 403 else error from None
-        await _write(ctx, _used(ctx.controller, ctx.raw) - {used})
+        await records.write(ctx, _record(ctx, _used(ctx.controller, ctx.raw) - {used}))
 
     await ctx.each(retired_kinds(ctx.controller, ctx.raw), prune)
 
@@ -185,9 +181,9 @@ def _used(controller: Controller, obj: Json) -> set[_Used]:
         return set()
 
 
-async def _write(ctx: Context[Any, Any], used: Collection[_Used]) -> None:
+def _record(ctx: Context[Any, Any], used: Collection[_Used]) -> dict[str, str | None]:
     text = orjson.dumps(sorted(map(tuple, used))).decode() if used else None
-    await records.write(ctx, {records.kinds_key(ctx.controller): text})
+    return {records.kinds_key(ctx.controller): text}
 
 
 def _sort(kind: Kind) -> tuple[str, str]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from perdure.base.digest import digest
+from perdure.objects.errors import ApiError
 from perdure.objects.fields import annotations_of
 from perdure.objects.kind import Json
-from perdure.objects.names import KINDS, PREFIX, REVISION
+from perdure.objects.names import JOBS, KINDS, PREFIX, REVISION
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
 
@@ -26,6 +27,10 @@ def kinds_key(controller: Controller) -> str:
     return PREFIX + controller.name + KINDS
 
 
+def jobs_key(controller: Controller) -> str:
+    return PREFIX + controller.name + JOBS
+
+
 def revision_key(controller: Controller) -> str:
     return PREFIX + controller.name + REVISION
 
@@ -37,7 +42,9 @@ def is_steps(controller: Controller, key: str) -> bool:
 
 
 def is_record(controller: Controller, key: str) -> bool:
-    return key in controller.records or is_steps(controller, key) or key == kinds_key(controller)
+    return (
+        key in controller.records or is_steps(controller, key) or key in (kinds_key(controller), jobs_key(controller))
+    )
 
 
 def texts_on(controller: Controller, obj: Json) -> dict[str, str]:
@@ -46,6 +53,16 @@ def texts_on(controller: Controller, obj: Json) -> dict[str, str]:
 
 async def write(ctx: Context[Any, Any], texts: dict[str, str | None]) -> None:
     await ctx.update(ctx.kind, ctx.raw, {"metadata": {"annotations": texts}})
+
+
+async def write_if_allowed(ctx: Context[Any, Any], texts: dict[str, str | None], loss: str) -> None:
+    """For a record that a step can do without. Roles from the first release may not let it be written."""
+    try:
+        await write(ctx, texts)
+    except ApiError as error:
+        if error.unanswered:
+            raise
+        ctx.warn(f"{loss}: {error}")
 
 
 def by_hand(controller: Controller) -> str:

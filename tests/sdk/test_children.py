@@ -63,7 +63,9 @@ def test_fields_that_are_no_longer_wanted_go_and_other_peoples_stay(kit, cluster
     assert (port["port"], port["targetPort"], port["nodePort"]) == (81, 81, node_port)
 
     pod = {"containers": [{"name": "main", "image": "app:2"}, {"name": "extra", "image": "app:2"}]}
-    cluster.patch(DEPLOYMENT, "it", it.namespace, {"spec": {"template": {"spec": pod}}})
+    path, merge = cluster.path(DEPLOYMENT, "it", it.namespace), "application/merge-patch+json"
+    edit = {"spec": {"template": {"spec": pod}}}
+    cluster.request("PATCH", path, edit, query={"fieldManager": "kubectl-edit"}, content_type=merge)
     eventually(lambda: container_of(it)["image"] == "app:1")
     assert len(it.child(DEPLOYMENT)["spec"]["template"]["spec"]["containers"]) == 1
 

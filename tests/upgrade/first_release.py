@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from perdure import annotations_of, dig
-from perdure.apis.builtin import CONFIG_MAP, DEPLOYMENT, SECRET
+from perdure.apis.builtin import CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE
 from perdure.testing import consistently, eventually
 from tests.faults.scenarios import CONTROLLERS, WRITE_WINDOW, scenario_of
 from tests.sdk.things import Thing
@@ -61,7 +61,7 @@ def test_records_children_and_open_workflows_are_taken_over_as_they_are(kit, lau
         return (tmp_path / it.name).read_text().splitlines()
 
     def children(it):
-        return [it.child(kind) for kind in (CONFIG_MAP, SECRET, DEPLOYMENT)]
+        return [it.child(kind) for kind in (CONFIG_MAP, SECRET, DEPLOYMENT, SERVICE)]
 
     old = launch(*arguments, first=True)
     (tmp_path / "c.hold").touch()
@@ -86,6 +86,18 @@ def test_records_children_and_open_workflows_are_taken_over_as_they_are(kit, lau
     replaced.replace(shelf="b").ready()
     assert journal(replaced) == ["fill a", "empty a", "fill b"]
     kit.replay()
+
+    containers, sidecar = ("spec", "template", "spec", "containers"), {"name": "sidecar", "image": "mesh:1"}
+    patch = [{"op": "add", "path": "/".join(("", *containers, "-")), "value": sidecar}]
+    path, ports = kit.cluster.path(DEPLOYMENT, "b", namespace), replaced.child(SERVICE)["spec"]["ports"]
+    injected = kit.cluster.request("PATCH", path, patch, content_type="application/json-patch+json")
+    replaced.set(shelf="b", books=2).ready()
+    assert replaced.child(DEPLOYMENT) == injected
+    replaced.set(shelf="b", lamp=False).ready()
+    desk, sidecar = dig(injected, *containers)
+    assert dig(replaced.child(DEPLOYMENT), *containers) == [{**desk, "env": [{"name": "CHAIR"}]}, sidecar]
+    del ports[0]["name"]
+    assert replaced.child(SERVICE)["spec"]["ports"] == ports[:1]
 
     # Back, as after a roll-out that is given up, and forward again.
     new.stop()

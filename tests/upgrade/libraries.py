@@ -5,12 +5,13 @@ import time
 from pathlib import Path
 
 from perdure import Controller, Model, Resource, Settings, Workflow, children, dig, effect
-from perdure.apis.builtin import CONFIG_MAP, DEPLOYMENT, SECRET
+from perdure.apis.builtin import CONFIG_MAP, DEPLOYMENT, SECRET, SERVICE
 
 
 class LibrarySpec(Model):
     shelf: str = "a"
     books: int = 1
+    lamp: bool = True
 
 
 class Library(Resource, group="upgrade.perdure.io"):
@@ -21,14 +22,20 @@ class Outside(Settings):
     outside: Path
 
 
-@children(CONFIG_MAP, SECRET, DEPLOYMENT)
+@children(CONFIG_MAP, SECRET, DEPLOYMENT, SERVICE)
 async def rooms(ctx):
     stored, labels = dig(await ctx.get(SECRET, ctx.key.name), "data"), {"app": ctx.key.name}
-    pod = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "desk", "image": "desk:1"}]}}
+    env = [{"name": "CHAIR", "value": ""}, *([{"name": "LAMP", "value": "on"}] if ctx.obj.spec.lamp else [])]
+    # The server drops the empty values, rewrites the quantity, and adds defaults.
+    desk = {"name": "desk", "image": "desk:1", "env": env, "resources": {"limits": {"cpu": 0.5}}, "args": None}
+    spec = {"containers": [desk], "nodeSelector": {}, "volumes": [{"name": "shelf"}], "tolerations": []}
+    pod = {"metadata": {"labels": labels, "annotations": None}, "spec": spec}
+    ports = [{"name": "door", "port": 80}, {"name": "lamp", "port": 81}] if ctx.obj.spec.lamp else [{"port": 80}]
     return [
         {"kind": "ConfigMap", "data": {"books": str(ctx.obj.spec.books)}},
         {"kind": "Secret", **({"data": stored} if stored else {"stringData": {"key": secrets.token_hex()}})},
         {"kind": "Deployment", "spec": {"selector": {"matchLabels": labels}, "template": pod}},
+        {"kind": "Service", "spec": {"type": "NodePort", "ports": ports}},
     ]
 
 
