@@ -48,7 +48,8 @@ async def expired(ctx: Context[Any, Any], wanted: Child) -> str:
     run, found = _runs(ctx).get(name), await ctx.get(wanted.kind, key.name, key.namespace)
     if run is None or (found and not terminating(found)):
         return ""
-    if run.manifest == _digest(ctx, wanted) and run.state == "Running":
+    same, running = run.manifest == _digest(ctx, wanted), run.state == "Running"
+    if same and running:
         last = found or ctx._access.departed(wanted.kind, key)
         if last and _uid(last) == run.job:
             run = _run_of(ctx, wanted, last) or run
@@ -57,10 +58,10 @@ async def expired(ctx: Context[Any, Any], wanted: Child) -> str:
         elif run.owner == _uid(ctx.raw):  # if not, this is a backup that was taken while the Job ran
             run = run._replace(state="Unseen")
     # One that went before its time was deleted by someone, as one does to have it run again.
-    due = run.manifest == _digest(ctx, wanted) and run.state != "Running" and time.time() + _SKEW_SECONDS >= run.expires
+    due = same and run.state != "Running" and time.time() + _SKEW_SECONDS >= run.expires
     await _write(ctx, {name: run if due else None})
-    if due and run.state == "Unseen":
-        message = f"{wanted} went while no operator was watching. It is taken to have finished and expired"
+    if due and running and run.state == "Unseen":
+        message = f"{wanted} went while no operator was watching. It is taken to have completed and expired"
         await ctx.event("JobExpiredUnseen", message, warning=True)
     return run.state if due else ""
 

@@ -62,6 +62,8 @@ def test_a_job_that_has_gone_is_made_again_unless_it_can_have_expired(keeper, se
         it.want()
     remove(it)
     assert bool(it.want()) == again
+    it.restart()
+    assert it.settled()
 
 
 @pytest.mark.usefixtures("operator")

@@ -69,7 +69,7 @@ def test_records_children_and_open_workflows_are_taken_over_as_they_are(kit, lau
     records = [annotations_of(it.set().ready())[RECORD] for it in (settled, replaced)]
     failing.set().says("Reconciling", "no books have come")
     busy.set()
-    eventually(busy.heartbeats)
+    eventually(lambda: (tmp_path / busy.name).exists() and busy.heartbeats())
     before, length = children(settled), len(settled.history())
     assert REVISION not in annotations_of(settled.get())
     old.kill()
