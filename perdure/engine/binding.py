@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from itertools import product
 
 from perdure.base.recent import Recent
 from perdure.base.redaction import Values
 from perdure.durable.display import title
 from perdure.durable.messages import Mode, Subject, Versions
+from perdure.engine.allowance import Pace
 from perdure.engine.blocking import Blockers
 from perdure.engine.cache import Cached, selection_of
 from perdure.engine.calls import Calls
@@ -23,6 +24,7 @@ from perdure.kube.lists import SharedLists
 from perdure.objects.fields import finalizers_of, suspended
 from perdure.objects.index import Index
 from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.sdk.conditions import report_conditions
 from perdure.sdk.controller import Controller, configured
 from perdure.sdk.settings import Settings
 
@@ -37,6 +39,7 @@ class Binding:
         self.settings = settings
         others = {name: str(path(settings) or "") for name, path in controller.clusters.items()}
         self.clients = {LOCAL: clusters.local} | {name: clusters.other(name, path) for name, path in others.items()}
+        self.layouts = {name: clusters.layouts(client) for name, client in self.clients.items()}
         self.cache: dict[Kind, Cached] = {}
         self.informers: dict[Kind, Informer] = {}
         """Each kind's first watch. Only what it selects can have a workflow."""
@@ -57,11 +60,16 @@ class Binding:
         self.fights = Fights()
         self.restless = Restless()
         self.blockers = Blockers()
+        self.pace = Pace()
+        self.shared: list[object] = []
+        """The value of the lifespan, once that has been entered."""
         self.calls = Calls(controller, self)
         self.followers = Followers()
         self.informers[controller.kind].listeners.append(self.followers)
         self.superseded: Callable[[], Awaitable[bool]] = _never
         """Whether a newer release runs beside this one."""
+        self.beside: Sequence[Binding] = ()
+        """The other controllers of this process."""
         self.confirmed: Recent[tuple[str, int], float] = Recent(1000)
         """When each pass, by uid and number, last saw its object on the server."""
         self.secrets: Recent[Key, Values] = Recent(20_000)
@@ -119,6 +127,21 @@ class Binding:
             return self.needs_workflow(obj)
         except Exception:
             return True
+
+    def colleagues(self, obj: Json) -> list[str]:
+        """The other controllers of this process that will report on an object."""
+        return [each.controller.name for each in self.beside if each._home == self._home and each._reports_on(obj)]
+
+    @property
+    def _home(self) -> tuple[object, str]:
+        return self.clients[self.controller.cluster], self.controller.kind.resource
+
+    def _reports_on(self, obj: Json) -> bool:
+        """A status function of an author's own may never write a verdict, so that is not waited for in advance."""
+        controller, key = self.controller, Key.of(obj)
+        if controller.status is not report_conditions or not self.informers[controller.kind].selection.holds(obj):
+            return False
+        return self.may_need_workflow(self.get(controller.kind, key.name, key.namespace) or obj)
 
     def subject(self, key: Key, obj: Json | None, *, owed: bool = False) -> Subject:
         """An object that is `owed` a clean-up counts as one that has the finalizer."""

@@ -12,6 +12,7 @@ from perdure.base.errors import Waiting
 from perdure.base.redaction import Mask
 from perdure.base.report import sooner
 from perdure.durable.messages import Records, Versions
+from perdure.engine.allowance import Allowance
 from perdure.engine.binding import Binding
 from perdure.engine.cache import Cached
 from perdure.engine.events import Said
@@ -21,11 +22,14 @@ from perdure.objects.errors import ApiError, KindMissing
 from perdure.objects.fields import has_labels, selector, version_of
 from perdure.objects.index import Index
 from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.objects.layout import Layout
+from perdure.objects.managers import thin_out
 from perdure.objects.patches import plain
 from perdure.objects.refusals import due_to_namesake
 from perdure.objects.secrets import is_secret, shown_by, values_of
-from perdure.sdk.access import Amend, Notice, Write
+from perdure.sdk.access import Aftermath, Notice, Write
 from perdure.sdk.context import Context
+from perdure.sdk.limits import Limit
 from perdure.telemetry import traces
 
 _FIRST_LIST_SECONDS = 10
@@ -57,6 +61,9 @@ class Reads(ABC):
         self.mask = Mask(binding.secrets.get(key))
         self.records: Records | None = None
         """What the object's records should be, as far as this pass knows."""
+        self.allowance = Allowance(binding.pace, key)
+        self.checking = False
+        self.drifted: set[str] = set()
         self.said: set[Said] = set()
         self.reminder: float | None = None
         """Seconds until the step wants to run again, if it does not end as done."""
@@ -106,6 +113,16 @@ class Reads(ABC):
     def blank(self, kind: Kind) -> bool:
         return self.binding.blank(kind)
 
+    def colleagues(self, obj: Json) -> list[str]:
+        return self.binding.colleagues(obj)
+
+    async def layout(self, kind: Kind) -> Layout:
+        return await self.binding.layouts[kind.cluster].get(kind)
+
+    def departed(self, kind: Kind, key: Key) -> Json | None:
+        informers = self.binding.cached(kind).informers.values()
+        return next((each.departed[key] for each in informers if key in each.departed), None)
+
     async def get_live(self, kind: Kind, key: Key) -> Json | None:
         known = self.known_version(kind, key)
         try:
@@ -131,7 +148,7 @@ class Reads(ABC):
 
     def see(self, kind: Kind, key: Key, obj: Json | None, gone_version: float = 0) -> None:
         if obj:
-            obj["metadata"].pop("managedFields", None)
+            thin_out(obj, ours=True)
         self.seen.setdefault(kind, {})[key] = Seen(self.concealed(kind, obj), version_of(obj) if obj else gone_version)
 
     def concealed(self, kind: Kind, obj: Json | None) -> Json | None:
@@ -175,9 +192,24 @@ class Reads(ABC):
         await informer.reach(version)
 
     async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any:
-        async with self.binding.threads.turn(call, self.lane) as turn:
+        async with (
+            self.allowance.calling(self.step, self.limit) as calls,
+            self.binding.threads.turn(call, self.lane) as turn,
+        ):
+            calls.append(turn.over)
             with traces.call(name):
                 return await turn.run()
+
+    @property
+    def shared(self) -> Any:
+        if self.binding.controller.lifespan and not self.binding.shared:
+            raise Waiting("outside systems are not asked")  # by a command that only reads
+        return next(iter(self.binding.shared), None)
+
+    @property
+    def limit(self) -> Limit | None:
+        step = self.binding.controller.workflow.steps.get(self.step)
+        return step.limit if step else None
 
     @property
     def lane(self) -> Lane:
@@ -226,7 +258,9 @@ class Reads(ABC):
     async def record(self, subject: Json, notice: Notice) -> None: ...
 
     @abstractmethod
-    async def act(self, call: Callable[[], Any | Awaitable[Any]], description: str, amend: Amend | None) -> None: ...
+    async def act(
+        self, call: Callable[[], Any | Awaitable[Any]], description: str, aftermath: Aftermath | None
+    ) -> None: ...
 
     def _amended(self, kind: Kind, cached: list[Json], belongs: Callable[[Json], bool]) -> list[Json]:
         if seen := self.seen.get(kind):

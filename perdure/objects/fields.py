@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -41,12 +42,25 @@ def terminating(obj: Json) -> bool:
 
 def suspended(obj: Json | None) -> bool:
     """Whether the object's `perdure.io/suspend` annotation is set, to anything but false, no or 0."""
-    return annotations_of(obj).get(SUSPEND, "false").lower() not in ("false", "0", "no")
+    return switched_on(obj, SUSPEND)
+
+
+def switched_on(obj: Json | None, annotation: str) -> bool:
+    """For switches whose safe side is on, so that a slip in the value counts as on."""
+    return annotations_of(obj).get(annotation, "false").strip().lower() not in ("false", "0", "no")
 
 
 def timestamp() -> str:
     """Now, as Kubernetes writes times."""
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def seconds_since(moment: Any) -> float:
+    """What is no time counts as long ago."""
+    try:
+        return (datetime.now(UTC) - datetime.fromisoformat(moment)).total_seconds()
+    except (TypeError, ValueError):
+        return math.inf
 
 
 def micro_timestamp() -> str:

@@ -17,7 +17,7 @@ from perdure.objects.fields import finalizers_of, terminating
 from perdure.objects.index import AllOf, Index
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.meta import acceptable
-from perdure.objects.patches import Exactly
+from perdure.objects.patches import like
 from perdure.objects.resource import Resource
 from perdure.objects.salvage import salvage
 from perdure.sdk.access import Access, Notice, Write
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", bound=Resource, default=Resource)
 S = TypeVar("S", bound=Settings, default=Settings)
+V = TypeVar("V", default=Any)
 M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -42,8 +43,8 @@ def parse(model: type[M], obj: Json) -> M:
         raise InvalidObject(f"not a valid {model.__name__}: {faults}", obj) from None
 
 
-class Context(Generic[R, S]):
-    """One step's window on one object: `Context[TheResource, TheSettings]`.
+class Context(Generic[R, S, V]):
+    """One step's window on one object: `Context[TheResource, TheSettings, WhatIsShared]`.
 
     Reads are never older than the event that woke the pass, or than the pass's own writes. What they return is shared
     with the cache: never change it. Writes are sent only if they change something, and hold only if the object is
@@ -81,6 +82,11 @@ class Context(Generic[R, S]):
     def controller(self) -> Controller:
         """The controller that this step runs for."""
         return self._controller
+
+    @property
+    def shared(self) -> V:
+        """What the controller's `lifespan` has yielded in this process. None if it has none."""
+        return cast(V, self._access.shared)
 
     @property
     def deleting(self) -> bool:
@@ -134,7 +140,7 @@ class Context(Generic[R, S]):
         *,
         ours: Callable[[Json], bool],
         replace: Callable[[Json], bool] | None = None,
-        correct: Callable[[Json], Json] | None = None,
+        correct: Callable[[Json], Json | Awaitable[Json]] | None = None,
     ) -> Json | None:
         """Creates an object, or updates it to `manifest`, and returns it as stored.
 
@@ -156,7 +162,8 @@ class Context(Generic[R, S]):
             return await self.create(kind, manifest)
         if terminating(current):
             raise Waiting(f"{kind.name} {key} is being deleted, and will be made again", reason="ChildTerminating")
-        return await self.update(kind, current, correct(current) if correct else manifest)
+        wanted = correct(current) if correct else manifest
+        return await self.update(kind, current, await wanted if isinstance(wanted, Awaitable) else wanted)
 
     async def set_status(self, status: Json) -> None:
         """Sets fields of the object's status, as `update` does."""
@@ -164,7 +171,7 @@ class Context(Generic[R, S]):
         model = self._controller.model if self.kind == self._controller.kind else None
         if status.get("conditions") and model and model.has_standard_status():
             status = {**status, "conditions": list(map(acceptable, status["conditions"]))}
-        await self._write(Write("update", self.kind, self.raw, {"status": status}, "status"))
+        await self._store_status(status)
 
     async def add_finalizer(self) -> None:
         present, ours = finalizers_of(self.raw), self._controller.finalizer
@@ -240,6 +247,13 @@ class Context(Generic[R, S]):
         """Logs a warning, except in a rehearsal."""
         self._access.warn(message)
 
+    async def _store_status(self, status: Json) -> None:
+        """As it is. To mask another controller's message would only make that controller write it again."""
+        await self._write(Write("update", self.kind, self.raw, {"status": status}, "status"))
+
+    def _colleagues(self) -> list[str]:
+        return self._access.colleagues(self.raw)
+
     async def _write(self, write: Write) -> Json:
         if write.current and write.verb == "update" and not write.patch:
             self._access.keeps(write)
@@ -253,9 +267,7 @@ class Context(Generic[R, S]):
 def _masked(value: Any, name: str = "") -> Any:
     """Only messages and errors: another field, such as a host that is in a Secret too, is there to be shown."""
     if isinstance(value, dict):
-        return (Exactly if isinstance(value, Exactly) else dict)(
-            {key: _masked(item, str(key)) for key, item in value.items()}
-        )
+        return like(value, {key: _masked(item, str(key)) for key, item in value.items()})
     if isinstance(value, list):
         return [_masked(item, name) for item in value]
     return redact(value) if isinstance(value, str) and re.search("message|error|fail", name, re.I) else value
