@@ -14,6 +14,7 @@ from typing_extensions import TypeVar
 
 from perdure.base.digest import digest
 from perdure.base.errors import Refused, UsageError
+from perdure.base.redaction import disclose
 from perdure.objects.fields import annotations_of, switched_on, terminating
 from perdure.objects.kind import Json
 from perdure.objects.names import RETAIN, is_label
@@ -163,6 +164,7 @@ class Trace:
 
     async def call(self, ctx: Context[Any, Any], what: str, change: Change[Any], entry: Entry, task: Effect) -> Made:
         results: list[object] = []
+        disclose(entry.shown)  # the object shows it from now on, whatever a Secret holds too
         grace = _GRACE if entry.state == "begun" and not entry.external_id else 0
         aftermath = Aftermath(partial(self._settle, ctx, entry, results), grace)
         await ctx._access.act(noting(results, change, ctx, task), f"{what} for {entry.shown}", aftermath)
