@@ -1,4 +1,5 @@
 import worker
+from perdure import Controller, Kind, Workflow, children
 from perdure.admin.permissions import rules
 
 READ = "get list watch"
@@ -64,3 +65,10 @@ def test_secrets_are_read_by_name_until_another_controller_needs_them_all():
     assert scope == ("local", "openshift-cloud-ingress-operator")
     assert name.startswith("secrets[")
     assert secrets(table([worker.apischeme(), worker.sesame()])) == [(("local", ""), "secrets")]
+
+
+def test_children_need_their_owners_finalizers_and_the_crd_of_a_custom_kind():
+    owner, child = (Kind("example.com/v1", name, f"{name.lower()}s") for name in ("Farm", "Pool"))
+    step = children(child, name="pools")(lambda farm: [])
+    found = table([Controller("farm", owner, Workflow("Farm", ensure=[step]))])["local", ""]
+    assert (found["farms/finalizers"], found["customresourcedefinitions[pools.example.com]"]) == ("update", "get")

@@ -1,5 +1,6 @@
 """`make test-upgrade`: this release takes over from the first one, which is installed from git."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -43,7 +44,8 @@ def launch(lab, first_python):
     def launch(controllers, *flags, first):
         python, name = first_python if first else sys.executable, f"release-{len(lab.processes)}"
         command = [python, "-P", "-m", "perdure", "run", "--controllers", controllers, "--cluster-id=lab", *flags]
-        started.append(operator := lab.spawn(name, command, {"PYTHONPATH": Path(__file__).parent}))
+        folders = [Path(__file__).parent, *([] if first else [ROOT])]  # this checkout, whichever one is installed
+        started.append(operator := lab.spawn(name, command, {"PYTHONPATH": os.pathsep.join(map(str, folders))}))
         eventually(lambda: " for cluster lab" in operator.log(), 60)
         return operator
 
@@ -90,9 +92,10 @@ def test_records_children_and_open_workflows_are_taken_over_as_they_are(kit, lau
     containers, sidecar = ("spec", "template", "spec", "containers"), {"name": "sidecar", "image": "mesh:1"}
     patch = [{"op": "add", "path": "/".join(("", *containers, "-")), "value": sidecar}]
     path, ports = kit.cluster.path(DEPLOYMENT, "b", namespace), replaced.child(SERVICE)["spec"]["ports"]
+    audit = kit.cluster.audit()
     injected = kit.cluster.request("PATCH", path, patch, content_type="application/json-patch+json")
     replaced.set(shelf="b", books=2).ready()
-    assert replaced.child(DEPLOYMENT) == injected
+    assert "deployments" not in [each.resource for each in audit.writes(namespace)]
     replaced.set(shelf="b", lamp=False).ready()
     desk, sidecar = dig(injected, *containers)
     assert dig(replaced.child(DEPLOYMENT), *containers) == [{**desk, "env": [{"name": "CHAIR"}]}, sidecar]
