@@ -3,7 +3,6 @@
 import asyncio
 import threading
 
-import grpc
 import pytest
 
 from perdure import annotations_of
@@ -30,20 +29,19 @@ def hanging(kit):
 
 
 def test_another_replica_waits_for_a_call_whose_process_has_lost_temporal(kit):
-    with Gate(kit.lab.temporal_address, code=grpc.StatusCode.UNAVAILABLE) as gate:
+    with Gate(kit.lab.temporal_address) as gate:
         cut_off = start(kit, f"--temporal-address={gate.address}")
         doomed, kept = hanging(kit), hanging(kit)
         start(kit)
-        gate.barred = [""]
-        kit.cluster.delete(doomed.manifest)
-        for it in (doomed, kept):
-            it.says("Reconciling", "an earlier call of step provide may still be running on")
-        consistently(lambda: doomed.outside.journal() == kept.outside.journal() == [("begin",)], ANSWER_SECONDS + 2)
-        doomed.outside.take("hold")
-        kept.outside.take("hold")
-        eventually(lambda: doomed.get() is None)
-        kept.ready()
-        cut_off.kill()
+    kit.cluster.delete(doomed.manifest)
+    for it in (doomed, kept):
+        it.says("Reconciling", "an earlier call of step provide may still be running on")
+    consistently(lambda: doomed.outside.journal() == kept.outside.journal() == [("begin",)], ANSWER_SECONDS + 2)
+    doomed.outside.take("hold")
+    kept.outside.take("hold")
+    eventually(lambda: doomed.get() is None)
+    kept.ready()
+    cut_off.kill()
     assert doomed.outside.journal() == NEVER_TWO
     assert kept.outside.journal()[:2] == NEVER_TWO[:2] and not claims(kept)
 
@@ -54,7 +52,7 @@ def test_a_call_that_lands_after_its_process_was_taken_for_dead_is_undone(kit):
     frozen.freeze()
     start(kit)
     kit.cluster.delete(it.manifest)
-    eventually(lambda: it.get() is None, 60)
+    eventually(lambda: it.get() is None, 150)  # each poll that the frozen one has left open can swallow a task
     it.outside.take("hold")
     frozen.thaw()
     eventually(lambda: it.outside.journal() == [("begin",), ("undo",), ("end",), ("undo",)])

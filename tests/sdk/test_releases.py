@@ -1,5 +1,7 @@
 """What a new release of a controller does with the records and children of the old one."""
 
+import itertools
+
 import pytest
 
 from perdure import annotations_of, dig
@@ -107,23 +109,25 @@ def test_the_children_of_a_removed_step_go_even_if_their_kinds_are_no_longer_nam
 
 
 def test_an_old_replica_removes_nothing_that_the_new_release_makes(kit):
-    old = start(kit, OLD[-2:])
+    start(kit, OLD[-2:])
     rolling, moving = (Thing(kit, Shop, name, controller=name).set() for name in NAMES[-2:])
     rolling.ready()
     moving.ready()
-    old.freeze()
-    new = start(kit, NEW[-2:])
-    secret = eventually(lambda: rolling.child(SECRET))
-    eventually(lambda: ("rent", "new book") in moving.outside.journal())
-    moving.ready()
-    new.freeze()  # so that the next passes fall to the old one
-    old.thaw()
+    new, edits = start(kit, NEW[-2:]), itertools.count(3)
+
+    def edited_until(it, done):
+        """A workflow that continues as new goes to either replica."""
+        return eventually(lambda: done() or not it.set(size=next(edits)), 120)
+
+    secret = edited_until(rolling, lambda: rolling.child(SECRET))
+    edited_until(moving, lambda: ("rent", "new book") in moving.outside.journal())
+    eventually(lambda: moving.entry("moving.rent")["state"] == "done")
+    new.kill()  # Temporal still lists it, and the next passes fall to the old one
     rolling.set(size=2).ready()
     moving.set(size=2).says("Reconciling", "a newer release")
     assert identity(rolling.child(SECRET)) == identity(secret)
     assert dig(rolling.child(CONFIG_MAP), "data") == {"size": "2", "added": "by the new release"}
     assert moving.outside.journal("leave") == [("leave", "book")]
-    new.thaw()
 
 
 @pytest.mark.parametrize(
