@@ -1,4 +1,4 @@
-"""`make histories`: adds histories of every controller, as this version writes them. It never changes one.
+"""`make histories`: adds histories of every controller and of a limit, as this version writes them. It never changes one.
 
 Run it before a release, and after a change to `perdure/durable`.
 """
@@ -13,10 +13,12 @@ from pathlib import Path
 
 from perdure.durable.names import SIGNAL
 from perdure.lab import Lab
-from perdure.testing import eventually
+from perdure.testing import Kit, eventually
 from perdure.testing.faults.rig import Rig
+from tests.effects import cloud
 from tests.faults.scenarios import CONTROLLERS, scenario_of
 from tests.histories.features import FEATURES, features
+from tests.sdk.things import Thing
 from tests.support import ask_temporal
 
 FOLDER = Path(__file__).parent
@@ -117,9 +119,33 @@ def save(controller, events):
     print(f"{path.relative_to(FOLDER)}: {len(events)} events, with {', '.join(sorted(features(events)))}", flush=True)
 
 
+def of_a_limit(lab):
+    """Three objects share two turns, until a roll call has been answered."""
+    handle = "perdure.limits/lab/seats"
+
+    def events():
+        history = ask_temporal(lab, lambda client: client.get_workflow_handle(handle).fetch_history())
+        return history.to_json_dict()["events"]
+
+    with Kit(lab) as kit:
+        cloud.start(kit, "crowded")
+        things = [Thing(kit, cloud.Volume, "crowded") for _ in range(cloud.AT_ONCE + 1)]
+        for it in things:
+            it.outside.put("hold")
+            it.set().says("Reconciling", "provide")
+        eventually(lambda: any("activityTaskCompletedEventAttributes" in event for event in events()), PATIENCE)
+        for it in things:
+            it.outside.take("hold")
+            it.ready()
+        return events()
+
+
 def main():
     with Lab() as lab:
-        for controller in sys.argv[1:] or CONTROLLERS:
+        for controller in sys.argv[1:] or (*CONTROLLERS, "limit"):
+            if controller == "limit":
+                save(controller, of_a_limit(lab))
+                continue
             with Rig(lab, controller, scenario_of(controller), {}) as rig:
                 histories = Recording(rig).play()
             for events in list(fewest(histories)):

@@ -103,7 +103,7 @@ def _read(file: Path) -> WorkflowHistory:
     if not (history.events and history.events[0].HasField("workflow_execution_started_event_attributes")):
         raise _not_a_history(file, "it does not begin with a workflow's start")
     started = history.events[0].workflow_execution_started_event_attributes
-    if not started.task_queue.name.startswith(QUEUE_PREFIX):
+    if not started.task_queue.name.startswith((QUEUE_PREFIX, LIMITS_PREFIX)):
         raise UsageError(
             f"{file} is not the history of a Perdure workflow: its task queue is {started.task_queue.name!r}"
         )
