@@ -1,4 +1,4 @@
-"""`make histories`: adds histories of every controller and of a limit, as this version writes them. It never changes one.
+"""`make histories`: adds histories of every controller and of a limit, as this version writes them. It changes none.
 
 Run it before a release, and after a change to `perdure/durable`.
 """
