@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from perdure.base.errors import Waiting
@@ -13,7 +13,7 @@ from perdure.engine.reads import Seen
 from perdure.objects.fields import owned_by, timestamp
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.patches import patched, plain
-from perdure.sdk.access import Write
+from perdure.sdk.access import Call, Write
 from perdure.sdk.steps import Stage
 
 State = Literal["present", "differs", "missing", "unwanted", "foreign"]
@@ -61,7 +61,7 @@ class _Survey(Preview):
     async def vet(self, write: Write) -> None:
         pass
 
-    async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any:
+    async def probe(self, call: Call, name: str) -> Any:
         raise Waiting("outside systems are not asked")
 
 

@@ -6,7 +6,6 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -23,7 +22,8 @@ from perdure.engine.writes import Writes
 from perdure.objects.errors import ApiError
 from perdure.objects.fields import finalizers_of, suspended, version_of
 from perdure.objects.kind import Json, Key, Kind
-from perdure.sdk.access import Aftermath
+from perdure.objects.patches import pinned
+from perdure.sdk.access import Aftermath, Call
 from perdure.sdk.conditions import report_conditions, report_progress
 from perdure.sdk.context import Context
 from perdure.sdk.limits import Limit
@@ -69,17 +69,11 @@ class Action(Writes):
         if self._attempt.long and self._abandoned():
             raise Lapsed
 
-    async def act(
-        self, call: Callable[[], Any | Awaitable[Any]], description: str, aftermath: Aftermath | None
-    ) -> None:
+    async def act(self, call: Call, description: str, aftermath: Aftermath | None) -> None:
         binding, attempt = self.binding, self._attempt
         running = None
         try:
-            async with (
-                self.allowance.calling(self.step, self.limit) as calls,
-                binding.threads.turn(call, self.lane) as turn,
-            ):
-                calls.append(turn.over)
+            async with self._turn(call) as turn:
                 if attempt.long and not self._announced:
                     await self._announce()
                 await attempt.confirm(None if self.records is self._kept else self.records)
@@ -122,9 +116,7 @@ class Action(Writes):
     async def _restore(self, obj: Json, wanted: Json) -> None:
         """After a conflict, the change that caused it is noticed in turn."""
         with contextlib.suppress(ApiError):
-            pins = {field: obj["metadata"][field] for field in ("uid", "resourceVersion")}
-            client = self.binding.clients[self.kind.cluster]
-            await client.patch(self.kind, Key.of(obj), {"metadata": wanted["metadata"] | pins})
+            await self.binding.clients[self.kind.cluster].patch(self.kind, Key.of(obj), pinned(wanted, obj))
 
     async def _announce(self) -> None:
         """The status is written when a pass ends, which is too late to say that a long step is at work."""

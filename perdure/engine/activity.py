@@ -67,7 +67,7 @@ class Activity:
             except (Lapsed, asyncio.CancelledError):
                 result.stale = True
             finally:
-                await action.allowance.close()
+                action.allowance.close()
             self._touch(task)
             result.throttled_until = action.allowance.throttled_until
             result.changes, result.versions = action.changes[:MOST_CHANGES], action.written

@@ -64,7 +64,7 @@ class Allowance:
             calls: list[asyncio.Future[None]] = []
             if limit and (limiter := self._pace.limiter):
                 if not (self._turn and self._turn.step == step):
-                    await self.close()
+                    self.close()
                     self._turn = _Turn(limiter, limit, step)
                 turn, calls = self._turn, self._turn.calls
                 if limit.at_once:  # one turn is good for one call at a time
@@ -86,7 +86,7 @@ class Allowance:
                 if limit and self._pace.limiter:
                     await self._pace.limiter.throttle(limit, error.until - time.time())
 
-    async def close(self) -> None:
+    def close(self) -> None:
         """Gives the turn back, as soon as its calls are over."""
         if turn := self._turn:
             self._turn, returning = None, asyncio.ensure_future(turn.give_back())

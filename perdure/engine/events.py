@@ -34,13 +34,13 @@ class Recorder:
 
     def standing(self, subject: Json, step: str) -> frozenset[Said]:
         """What a step said the last time that it ran for this generation. Saying that again is not work."""
-        return self._standing.get(_slot(subject, step), frozenset())
+        return self._standing.get(slot_of(subject, step), frozenset())
 
     def stand(self, subject: Json, step: str, said: frozenset[Said]) -> None:
         if said:
-            self._standing[_slot(subject, step)] = said
+            self._standing[slot_of(subject, step)] = said
         else:
-            self._standing.pop(_slot(subject, step), None)
+            self._standing.pop(slot_of(subject, step), None)
 
     def build(self, kind: Kind, subject: Json, notice: Notice) -> Json | None:
         """None if the controller drops it."""
@@ -99,5 +99,5 @@ class Recorder:
         self._stored[series] = Key.of(event), 1
 
 
-def _slot(subject: Json, step: str) -> Hashable:
+def slot_of(subject: Json, step: str) -> Hashable:
     return subject["metadata"].get("uid"), subject["metadata"].get("generation"), step

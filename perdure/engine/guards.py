@@ -7,10 +7,9 @@ from typing import Any
 
 from perdure.engine.reads import Reads
 from perdure.engine.rehearsal import Check, Rehearsal, Work
-from perdure.engine.threads import Call
 from perdure.kube.informer import Informer
 from perdure.objects.kind import Json, Key, Kind
-from perdure.sdk.access import Write
+from perdure.sdk.access import Call, Write
 from perdure.sdk.context import Context
 from perdure.sdk.steps import StepFunction
 

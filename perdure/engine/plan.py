@@ -36,10 +36,11 @@ def stages_for(access: Reads, subject: Subject, obj: Json) -> Sequence[Stage]:
     controller = access.binding.controller
     if subject.mode not in ("ensure", "delete"):
         return controller.workflow.sweep if subject.mode == "sweep" else ()
-    stages = [Stage(_restoring(access))] if must_restore(access, obj) else []
+    restoring = must_restore(access, obj)
+    stages = [Stage(_restoring(access))] if restoring else []
     stages += controller.ensure if subject.mode == "ensure" else controller.workflow.delete
     # Once the records are back, they may show leftovers that the object does not show now.
-    if must_restore(access, obj) or leftovers.has_leftovers(controller, obj):
+    if restoring or leftovers.has_leftovers(controller, obj):
         stages.append(leftovers.STAGE)
     if subject.mode == "delete" and controller.releases in finalizers_of(obj):
         stages.append(Stage(remove_finalizer))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from perdure.base.errors import Waiting
 from perdure.base.redaction import Mask, redact
@@ -23,7 +23,7 @@ from perdure.objects.errors import ApiError
 from perdure.objects.fields import has_labels
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.patches import patched, plain
-from perdure.sdk.access import Aftermath, Notice, Write
+from perdure.sdk.access import Aftermath, Call, Notice, Write
 from perdure.sdk.steps import StepFunction
 
 _UNSEEN = "what follows depends on a change outside Kubernetes, so it cannot be previewed"
@@ -160,9 +160,7 @@ class Preview(Reads):
     async def record(self, subject: Json, notice: Notice) -> None:
         pass
 
-    async def act(
-        self, call: Callable[[], Any | Awaitable[Any]], description: str, aftermath: Aftermath | None
-    ) -> None:
+    async def act(self, call: Call, description: str, aftermath: Aftermath | None) -> None:
         effect = OutsideChange(self._by, redact(description))
         self._findings.changes[effect], self._withheld = effect, True
 

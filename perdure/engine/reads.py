@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import AsyncIterator, Callable, Hashable, Mapping
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,8 +16,8 @@ from perdure.durable.messages import Records, Versions
 from perdure.engine.allowance import Allowance
 from perdure.engine.binding import Binding
 from perdure.engine.cache import Cached
-from perdure.engine.events import Said
-from perdure.engine.threads import Lane
+from perdure.engine.events import Said, slot_of
+from perdure.engine.threads import Lane, Turn
 from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError, KindMissing
 from perdure.objects.fields import has_labels, selector, version_of
@@ -27,7 +28,7 @@ from perdure.objects.managers import thin_out
 from perdure.objects.patches import plain
 from perdure.objects.refusals import due_to_namesake
 from perdure.objects.secrets import is_secret, shown_by, values_of
-from perdure.sdk.access import Aftermath, Notice, Write
+from perdure.sdk.access import Aftermath, Call, Notice, Write
 from perdure.sdk.context import Context
 from perdure.sdk.limits import Limit
 from perdure.telemetry import traces
@@ -77,7 +78,7 @@ class Reads(ABC):
     @property
     def slot(self) -> Hashable:
         """This step, for this generation of the object."""
-        return self.subject["metadata"].get("uid"), self.subject["metadata"].get("generation"), self.step
+        return slot_of(self.subject, self.step)
 
     def context(self) -> Context[Any, Any]:
         binding = self.binding
@@ -191,14 +192,20 @@ class Reads(ABC):
             raise ApiError(f"list {informer.selection.kind.resource}", 0, "the first list has not ended") from None
         await informer.reach(version)
 
-    async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any:
+    async def probe(self, call: Call, name: str) -> Any:
+        async with self._turn(call) as turn:
+            with traces.call(name):
+                return await turn.run()
+
+    @asynccontextmanager
+    async def _turn(self, call: Call) -> AsyncIterator[Turn]:
+        """Begins when both the step's limit and the controller's threads have room for the call."""
         async with (
             self.allowance.calling(self.step, self.limit) as calls,
             self.binding.threads.turn(call, self.lane) as turn,
         ):
             calls.append(turn.over)
-            with traces.call(name):
-                return await turn.run()
+            yield turn
 
     @property
     def shared(self) -> Any:
@@ -258,9 +265,7 @@ class Reads(ABC):
     async def record(self, subject: Json, notice: Notice) -> None: ...
 
     @abstractmethod
-    async def act(
-        self, call: Callable[[], Any | Awaitable[Any]], description: str, aftermath: Aftermath | None
-    ) -> None: ...
+    async def act(self, call: Call, description: str, aftermath: Aftermath | None) -> None: ...
 
     def _amended(self, kind: Kind, cached: list[Json], belongs: Callable[[Json], bool]) -> list[Json]:
         if seen := self.seen.get(kind):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from perdure.base.errors import Interruption
@@ -12,7 +12,7 @@ from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.layout import Layout
-from perdure.sdk.access import Aftermath, Notice, Write
+from perdure.sdk.access import Aftermath, Call, Notice, Write
 from perdure.sdk.context import Context
 
 _SCHEMA_SECONDS = 2
@@ -58,9 +58,7 @@ class Check(Reads):
     async def vet(self, write: Write) -> None:
         raise Work(write)
 
-    async def act(
-        self, call: Callable[[], Any | Awaitable[Any]], description: str, aftermath: Aftermath | None
-    ) -> None:
+    async def act(self, call: Call, description: str, aftermath: Aftermath | None) -> None:
         raise Work
 
     async def follow_calls(self, ctx: Context[Any, Any]) -> None:
@@ -80,7 +78,7 @@ class Rehearsal(Check):
     async def select_live(self, kind: Kind, namespace: str, labels: Mapping[str, str | None]) -> list[Json]:
         raise Work
 
-    async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any:
+    async def probe(self, call: Call, name: str) -> Any:
         raise Work
 
     async def await_watch(self, informer: Informer, version: int) -> None:

@@ -7,15 +7,16 @@ import contextlib
 import contextvars
 import inspect
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, Literal, ParamSpec, TypeVar
 
+from perdure.sdk.access import Call
+
 T = TypeVar("T")
 P = ParamSpec("P")
 
-Call = Callable[[], Any | Awaitable[Any]]
 Lane = Literal["short", "deletion", "long"]
 
 _AT_ONCE = 100

@@ -22,7 +22,7 @@ from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError, NotFound
 from perdure.objects.fields import held, version_of
 from perdure.objects.kind import LOCAL, Json, Key, Kind
-from perdure.objects.patches import patched, plain
+from perdure.objects.patches import patched, pinned, plain
 from perdure.sdk.access import Notice, Write
 from perdure.telemetry import metrics
 
@@ -109,11 +109,10 @@ class Writes(Reads):
         try:
             if write.current is None:
                 return await client.create(write.kind, plain(write.wanted))
-            patch, meta = write.patch, write.current["metadata"]
+            patch = write.patch
             if own and not self.key.kind:
                 patch = records.stamped(self.binding.controller, write.current, self.records, patch)
-            pinned = {**patch.get("metadata", {}), "uid": meta["uid"], "resourceVersion": meta["resourceVersion"]}
-            return await client.patch(write.kind, write.key, {**patch, "metadata": pinned}, write.subresource)
+            return await client.patch(write.kind, write.key, pinned(patch, write.current), write.subresource)
         except ApiError as error:
             try:
                 await self._look_again(write, error)

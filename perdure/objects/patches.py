@@ -96,6 +96,12 @@ def patched(current: Json, patch: Json) -> Json:
     return result
 
 
+def pinned(patch: Json, current: Json) -> Json:
+    """The patch, which the server then applies only to this very version of the object."""
+    pins = {name: current["metadata"][name] for name in ("uid", "resourceVersion")}
+    return {**patch, "metadata": {**patch.get("metadata", {}), **pins}}
+
+
 def overwritten(current: Any, patch: Any) -> Any:
     """The parts of `current` that `patch` touches."""
     if isinstance(current, dict) and isinstance(patch, dict):

@@ -13,6 +13,8 @@ from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.layout import Layout
 from perdure.objects.patches import difference, fields
 
+Call = Callable[[], Any | Awaitable[Any]]
+
 
 @dataclass(frozen=True)
 class Write:
@@ -105,10 +107,8 @@ class Access(Protocol):
 
     async def record(self, subject: Json, notice: Notice) -> None: ...
 
-    async def probe(self, call: Callable[[], Any | Awaitable[Any]], name: str) -> Any: ...
+    async def probe(self, call: Call, name: str) -> Any: ...
 
-    async def act(
-        self, call: Callable[[], Any | Awaitable[Any]], description: str, aftermath: Aftermath | None
-    ) -> None: ...
+    async def act(self, call: Call, description: str, aftermath: Aftermath | None) -> None: ...
 
     async def superseded(self) -> bool: ...

@@ -132,15 +132,14 @@ class _Making:
             await trace.write(
                 ctx, entry := Entry(record=stored, state="begun", key=key, inputs=wanted, uid=uid, **noted)
             )
-        elif entry.held or entry.spec not in ("", _UNKNOWN, _fingerprint(ctx.raw.get("spec"))):
+        elif entry.held or (entry.spec not in ("", _UNKNOWN) and entry.spec != _fingerprint(ctx.raw.get("spec"))):
             await trace.write(ctx, entry := entry.model_copy(update={"spec": self._basis(ctx, record), "held": False}))
         if entry.state != "done":
             task = Effect(record, inputs, entry.key, entry.external_id)
             made = await trace.call(ctx, trace.names[0], self.change, entry, task)
             if made.status:
                 await ctx.set_status(to_jsonable_python(made.status))
-            named = {"external_id": made.external_id, "object": str(ctx.key)} if made.external_id else {}
-            await trace.write(ctx, entry.model_copy(update={"state": "done", **named}))
+            await trace.write(ctx, entry.naming(made.external_id, ctx.key).model_copy(update={"state": "done"}))
 
     def _ids(self, ctx: Context[Any, Any], entry: Entry | None, replaced: bool) -> dict[str, str]:
         """The fields of the next entry that say which thing it is about."""

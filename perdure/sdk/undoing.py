@@ -16,7 +16,7 @@ from perdure.base.digest import digest
 from perdure.base.errors import Refused, UsageError
 from perdure.base.redaction import disclose
 from perdure.objects.fields import annotations_of, switched_on, terminating
-from perdure.objects.kind import Json
+from perdure.objects.kind import Json, Key
 from perdure.objects.names import RETAIN, is_label
 from perdure.sdk import records
 from perdure.sdk.access import Aftermath
@@ -83,6 +83,10 @@ class Entry(BaseModel, frozen=True, defer_build=True):
 
     def text(self) -> str:
         return self.model_dump_json(exclude_defaults=True)
+
+    def naming(self, external_id: str, key: Key) -> Entry:
+        """With the id that a call for this object has returned, if any."""
+        return self.model_copy(update={"external_id": external_id, "object": str(key)}) if external_id else self
 
     @property
     def shown(self) -> str:
@@ -201,8 +205,7 @@ class Trace:
         new_id = _made(results).external_id if entry.state == "begun" else ""
         if not late and new_id in ("", entry.external_id):
             return
-        named = {"external_id": new_id, "object": str(ctx.key)} if new_id else {}
-        ended = entry.model_copy(update=named)
+        ended = entry.naming(new_id, ctx.key)
         live = await ctx.get(ctx.kind, ctx.key.name, live=True)
         now = live and _entry_on(ctx, live, self.key(ctx))
         ours = live and live["metadata"]["uid"] == entry.uid
@@ -212,7 +215,7 @@ class Trace:
             if now.key != entry.key and now.state == "done":
                 again = {"state": "begun", "key": digest([now.key, entry.key], 32)}
                 now = now.model_copy(update=again)
-            await self._put(ctx, live, now.model_copy(update=named))
+            await self._put(ctx, live, now.naming(new_id, ctx.key))
         elif late and entry.state != "undoing" and (now or live is None or terminating(live)):
             if not await self.retained(ctx):
                 await ctx.probe(noting([], self.undo, ctx, self._undoing(ctx, ended)))

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import ssl
-import threading
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
@@ -12,9 +11,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from perdure.lab.keys import write_keys
+from tests.support.background import InBackground
 
 
-class TlsFront:
+class TlsFront(InBackground):
     """`folder` gets `ca.crt` for the server's certificate, and `tls.crt` and `tls.key` for the one accepted client."""
 
     def __init__(self, temporal_address, folder):
@@ -39,25 +39,11 @@ class TlsFront:
         for client in list(self._clients):
             self._loop.call_soon_threadsafe(client.transport.abort)
 
-    def __enter__(self):
-        listening = threading.Event()
-        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve(listening)), daemon=True)
-        self._thread.start()
-        assert listening.wait(30)
-        return self
-
-    def __exit__(self, *_):
-        self._stop()
-        self._thread.join(30)
-
-    async def _serve(self, listening):
-        stopped, loop = asyncio.Event(), asyncio.get_running_loop()
-        self._loop, self._tls.sni_callback = loop, lambda client, *_: setattr(client, "context", self._tls)
+    async def _serve(self):
+        self._tls.sni_callback = lambda client, *_: setattr(client, "context", self._tls)
         server = await asyncio.start_server(self._relay, "127.0.0.1", 0, ssl=self._tls)
         self.address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        self._stop = lambda: loop.call_soon_threadsafe(stopped.set)
-        listening.set()
-        await stopped.wait()
+        await self._listen()
         server.close()
 
     async def _relay(self, reader, writer):
