@@ -12,11 +12,12 @@ from pydantic.fields import FieldInfo
 from perdure import Controller, Json, Settings
 from perdure.admin.permissions import Rule, Scope, rules
 from perdure.base import yaml_text
-from perdure.cli.options import Chosen, flag, variable
+from perdure.cli.options import Chosen
 from perdure.objects.kind import LOCAL
 from perdure.runtime import loader
 from perdure.runtime.settings import ClusterSettings, RunSettings
 from perdure.runtime.temporal.settings import TemporalSettings
+from perdure.sdk.settings import flag, variable
 
 ROOT = Path(__file__).parents[1]
 BUNDLED = ("apischeme", "globalservice", "resourceimport", "serviceexport", "sesame")

@@ -35,7 +35,7 @@ def dev(
     with suppress(KeyboardInterrupt), open_lab() as lab:
         site = Site(lab, names, controllers)
         with site.operator(*flags or (), cwd=Path.cwd()) as operator:
-            print(f"\n{describe(site)}\n\n{LACKS} Ctrl-C ends the lab, and all that is in it.")
+            print(f"\n{describe(site, flags or ())}\n\n{LACKS} Ctrl-C ends the lab, and all that is in it.")
             pid = operator.process.pid
             print(f"The operator is process {pid}. If you end it, it starts again with your changes.\n")
             stay(site, operator.process, follow=True)

@@ -17,7 +17,7 @@ from pydantic_settings import SettingsError
 from perdure.base.errors import Unconfigured, UsageError
 from perdure.runtime import loader
 from perdure.sdk.controller import Controller
-from perdure.sdk.settings import CommaList, Settings
+from perdure.sdk.settings import CommaList, Settings, flag, is_switch, variable
 
 S = TypeVar("S", bound=Settings)
 
@@ -27,14 +27,6 @@ _PREFIX = "setting_"
 class Chosen(Settings):
     controllers: CommaList = ()
     """Controllers, by name or as module:name, with commas. Their own flags are listed once this is given."""
-
-
-def flag(field: str) -> str:
-    return f"--{field.replace('_', '-')}"
-
-
-def variable(field: str) -> str:
-    return f"PERDURE_{field.upper()}"
 
 
 class Given:
@@ -141,7 +133,7 @@ def _controllers_fields(
 
 
 def _parameter(name: str, field: FieldInfo, panel: str | None) -> inspect.Parameter:
-    switch = field.annotation in (bool, bool | None)
+    switch = is_switch(field)
     default = " Required." if field.is_required() else f" Default: {field.default}." if field.default else ""
     option = typer.Option(
         f"{flag(name)}/--no-{flag(name)[2:]}" if switch else flag(name),

@@ -12,11 +12,11 @@ from perdure.admin import roles
 from perdure.admin.permissions import rules
 from perdure.base.errors import Unconfigured, UsageError
 from perdure.cli.common import Format, emit, note
-from perdure.cli.options import Given, command, flag, variable
+from perdure.cli.options import Given, command
 from perdure.objects.kind import LOCAL, Key
 from perdure.objects.names import is_label, is_subdomain
 from perdure.sdk.controller import Controller
-from perdure.sdk.settings import Settings
+from perdure.sdk.settings import Settings, flag, variable
 
 _DEFAULT = "perdure"
 

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import durationpy
 from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic.fields import FieldInfo
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
@@ -37,6 +38,19 @@ CommaList = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_items)]
 """Words, written as `a,b`."""
 
 Address = Annotated[str, AfterValidator(_address)]
+
+
+def flag(field: str) -> str:
+    return f"--{field.replace('_', '-')}"
+
+
+def variable(field: str) -> str:
+    return f"PERDURE_{field.upper()}"
+
+
+def is_switch(field: FieldInfo) -> bool:
+    """Whether its flag takes no value."""
+    return field.annotation in (bool, bool | None)
 
 
 class Settings(BaseSettings):

@@ -7,23 +7,28 @@ import os
 import shlex
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
 from perdure.base.backoff import Backoff
 from perdure.lab import LabError, Process
+from perdure.runtime.settings import ClusterSettings
+from perdure.runtime.temporal.settings import TemporalSettings
+from perdure.testing.flags import pick
 from perdure.testing.site import Site
 
 _TICK = 0.3
 _RESTARTS = Backoff(1, 10)
 
 
-def describe(site: Site) -> str:
+def describe(site: Site, flags: Sequence[str] = ()) -> str:
+    """`flags` are the operator's."""
     lab = site.lab
     places = {"Temporal UI": lab.ui_url, "KUBECONFIG": lab.cluster.kubeconfig, "Temporal": lab.temporal_address}
     if site.remote:
         places["Second cluster"] = site.remote.kubeconfig
-    places["For a shell"] = f". {shlex.quote(str(_write_env(site)))}"
+    places["For a shell"] = f". {shlex.quote(str(_write_env(site, flags)))}"
     return "\n".join(f"  {name:<15} {place}" for name, place in places.items())
 
 
@@ -54,9 +59,11 @@ def stay(site: Site, operator: Process, *, follow: bool) -> NoReturn:
             time.sleep(_TICK)
 
 
-def _write_env(site: Site) -> Path:
+def _write_env(site: Site, flags: Sequence[str]) -> Path:
     """A file for a shell to source, so that kubectl, temporal and perdure use the lab and nothing else."""
-    lab, env = site.lab, site.lab.env | site.env
+    theirs = {name: field for each in site.controllers for name, field in each.settings.model_fields.items()}
+    given, _ = pick(flags, ClusterSettings.model_fields | TemporalSettings.model_fields | theirs)
+    lab, env = site.lab, site.lab.env | site.env | given
     ours = {name: value for name, value in env.items() if os.environ.get(name) != value}
     ours.pop("PYTHONUNBUFFERED", None)
     dropped = [name for name in os.environ if name not in env and name.isidentifier()]
@@ -64,6 +71,8 @@ def _write_env(site: Site) -> Path:
     lines += [f"export {name}={shlex.quote(value)}" for name, value in ours.items()]
     folders = f"{Path(lab.bin('kubectl')).parent}:{Path(sys.executable).parent}"
     lines.append(f'export PATH={shlex.quote(folders)}:"$PATH"')
+    if ":" in env["PERDURE_CONTROLLERS"]:  # so that module:name is found from any folder
+        lines.append(f'export PYTHONPATH={shlex.quote(os.getcwd())}"${{PYTHONPATH:+:$PYTHONPATH}}"')
     path = lab.dir / "env"
     path.write_text("".join(f"{line}\n" for line in lines))
     return path

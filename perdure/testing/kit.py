@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Self
 
 from perdure.objects.kind import Json
 from perdure.runtime import loader
+from perdure.runtime.settings import ClusterSettings
 from perdure.testing import workloads
 from perdure.testing.faults import FaultReport, Scenario, check_faults
-from perdure.testing.lifecycle import Lifecycle, not_ready
+from perdure.testing.flags import pick
+from perdure.testing.lifecycle import Lifecycle
 from perdure.testing.waiting import eventually
 
 if TYPE_CHECKING:
@@ -41,7 +43,7 @@ class Kit:
         from perdure.lab import LabError
         from perdure.testing.site import LabOperator, install_crds
 
-        install_crds(self.cluster, loader.load(name.strip() for name in controllers.split(",")))
+        install_crds(self.cluster, loader.load(_names(controllers)))
         try:
             return self._operators.enter_context(LabOperator(self.lab, controllers, flags, _importing(env))).process
         except LabError as error:
@@ -53,16 +55,7 @@ class Kit:
         No pod runs in the lab, so meanwhile the object's workloads are given the status of running ones.
         """
         __tracebackhide__ = True
-
-        def ready() -> Json | None:
-            obj = self.cluster.get(manifest)
-            if problem := not_ready(obj):
-                if obj:
-                    workloads.pretend_running(self.cluster, obj)
-                raise AssertionError(problem)
-            return obj
-
-        return eventually(ready, timeout)
+        return eventually(lambda: workloads.require_ready(self.cluster, manifest), timeout)
 
     def replay(self, *histories: str | Path) -> None:
         """Fails unless these files or folders of histories replay. Default: the lab's open workflows."""
@@ -78,6 +71,7 @@ class Kit:
         scenario: Json | Scenario,
         *,
         change: Json | None = None,
+        existing: Sequence[Json] = (),
         outside: Callable[[str], object] | None = None,
         flags: Sequence[str | Path] = (),
         env: Mapping[str, str | Path] | None = None,
@@ -88,14 +82,41 @@ class Kit:
         Given a manifest, it has that object created, patched with `change` and deleted, each time in a new namespace.
         That namespace's name replaces the word NAME in both. `outside` is given it too, and returns what the outside
         systems hold for it. `sample` tries only so many faults of each kind. Operators that `run` started are stopped.
+
+        The `existing` manifests are applied before each run. If they need controllers, name those too, with commas:
+        they run apart from the one for the manifest's kind, and suffer no fault.
         """
         __tracebackhide__ = True
-        if isinstance(scenario, dict):
-            scenario = Lifecycle(controller, scenario, change or {}, outside, [str(flag) for flag in flags])
-        elif change or outside or flags:
-            raise TypeError("`change`, `outside` and `flags` go with a manifest: a Scenario has its own")
+        if not isinstance(scenario, dict) and (change or existing or outside or flags):
+            raise TypeError("`change`, `existing`, `outside` and `flags` go with a manifest: a Scenario has its own")
         self._operators.close()
-        return check_faults(self.lab, controller, scenario, sample=sample, env=_importing(env))
+        if not isinstance(scenario, dict):
+            return check_faults(self.lab, controller, scenario, sample=sample, env=_importing(env))
+
+        names = _tested_first(_names(controller), scenario)
+        tested, *others = loader.load(names)
+        theirs = {name: field for each in others for name, field in each.settings.model_fields.items()}
+        _, own = pick(flags, {name: theirs[name] for name in theirs.keys() - tested.settings.model_fields.keys()})
+        needed = [existing] if isinstance(existing, dict) else list(existing)
+        lifecycle = Lifecycle([tested, *others], scenario, change or {}, needed, outside, own)
+        with self._operators:
+            if others:
+                lifecycle.prepare(self.lab)  # they may watch the kind under test
+                variables, _ = pick(flags, theirs | ClusterSettings.model_fields)
+                self.run(",".join(names[1:]), env={**(env or {}), **variables})
+            return check_faults(self.lab, names[0], lifecycle, sample=sample, env=_importing(env))
+
+
+def _names(controllers: str) -> list[str]:
+    return list(dict.fromkeys(name.strip() for name in controllers.split(",")))
+
+
+def _tested_first(names: Sequence[str], manifest: Json) -> list[str]:
+    what = str(manifest.get("apiVersion")).rpartition("/")[0], manifest.get("kind")
+    for name in names:
+        if ((kind := loader.load([name])[0].kind).group, kind.name) == what:
+            return [name, *(other for other in names if other != name)]
+    raise ValueError(f"the manifest is a {manifest.get('apiVersion')} {what[1]}, which {', '.join(names)} is not for")
 
 
 def _importing(env: Mapping[str, str | Path] | None) -> dict[str, str | Path]:

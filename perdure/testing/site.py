@@ -17,6 +17,7 @@ from perdure.objects.kind import LOCAL, Json, Kind
 from perdure.objects.schema import PRESERVE_UNKNOWN
 from perdure.runtime import crds
 from perdure.sdk.controller import Controller
+from perdure.sdk.settings import variable
 
 CLUSTER_ID = "lab"
 SETUPS = "perdure.setups"
@@ -134,7 +135,7 @@ class Site:
         if self.remote:
             install_crds(self.remote, controllers, local=False, stand_ins=True)
             settings |= {f"{name}_kubeconfig": str(self.remote.kubeconfig) for name in others}
-        self.env = {f"PERDURE_{name.upper().replace('-', '_')}": value for name, value in settings.items()}
+        self.env = {variable(name.replace("-", "_")): value for name, value in settings.items()}
 
     def cluster_of(self, kind: Kind) -> Cluster:
         return self.lab.cluster if kind.cluster == LOCAL else self.lab.remote()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from perdure.apis.builtin import DAEMON_SET, DEPLOYMENT, JOB, REPLICA_SET, STATEFUL_SET
 from perdure.base.errors import Refused
-from perdure.objects.fields import dig, timestamp
+from perdure.objects.fields import condition_of, dig, timestamp
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.names import OWNER
 from perdure.objects.readiness import lacks
@@ -44,6 +44,27 @@ def pretend_running(cluster: Cluster, owner: Json) -> None:
                 except ApiError as error:
                     if not error.absent:
                         raise
+
+
+def not_ready(obj: Json | None) -> str:
+    """Why an object is not Ready in its latest generation, or ""."""
+    if obj is None:
+        return "the object does not exist"
+    ready = condition_of(obj, "Ready")
+    if not ready or dig(obj, "status", "observedGeneration") != obj["metadata"]["generation"]:
+        return f"{obj['kind']} {Key.of(obj)} has no status for its latest generation"
+    return "" if ready["status"] == "True" else f"{obj['kind']} {Key.of(obj)} is not Ready: {ready.get('message')}"
+
+
+def require_ready(cluster: Cluster, manifest: Json) -> Json:
+    """Returns the object if it is Ready. If not, it marks the object's workloads as running, and fails."""
+    __tracebackhide__ = True
+    obj = cluster.get(manifest)
+    if obj and not not_ready(obj):
+        return obj
+    if obj:
+        pretend_running(cluster, obj)
+    raise AssertionError(not_ready(obj))
 
 
 def _under_way(kind: Kind, workload: Json) -> bool:

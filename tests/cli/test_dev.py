@@ -39,6 +39,7 @@ def test_it_runs_an_outsiders_controller_restarts_it_and_leaves_nothing(tmp_path
         shell("kubectl create -f -", json.dumps(BOOK))
         printed(r"(create Shelf default/atlas)")
         assert shell(f"kubectl --kubeconfig {depot} get shelves atlas -o jsonpath={{.spec.branch}}") == "north"
+        assert "branch: north" in shell("cd / && perdure diff -f -", json.dumps(BOOK | {"metadata": {"name": "map"}}))
         children = psutil.Process(dev.pid).children(recursive=True)
         dev.send_signal(signal.SIGINT)
         assert dev.wait(60) == 0

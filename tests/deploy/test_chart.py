@@ -8,8 +8,8 @@ from pydantic.alias_generators import to_camel
 
 from deploy import generate
 from deploy.generate import BUNDLED
-from perdure.cli.options import flag
 from perdure.runtime import loader
+from perdure.sdk.settings import flag
 from tests.deploy.chart import CHART, HelmError, container, helm, only, rendered
 from tests.support.confined import named, rbac
 

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from perdure.cli.options import Chosen, variable
+from perdure.cli.options import Chosen
 from perdure.lab import binaries
 from perdure.runtime.settings import RunSettings
+from perdure.sdk.settings import variable
 from tests.support import ROOT
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import yaml
 
 from perdure.apis.builtin import NAMESPACE
-from perdure.cli.options import flag
 from perdure.runtime import loader
+from perdure.sdk.settings import flag
 from perdure.testing import eventually
 from tests.support import exit_code, ready_operator
 

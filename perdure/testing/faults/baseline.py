@@ -24,7 +24,7 @@ class Baseline:
 
     def __init__(self, rig: Rig) -> None:
         self._rig = rig
-        self._twins = [rig.instance(), rig.instance()]
+        self._twins = rig.instances(2)
         self._snapshots: dict[str, object] = {}
         self.reaction = 0.0
         """The longest that the operator took from an action to its first write."""
@@ -72,7 +72,7 @@ class Baseline:
         if instance.phase != PHASES[-1]:
             return []
         leaked = [str(target._replace(verb="")) for target in self._left_behind(instance) - self._left]
-        return leaked + [f"the workflow {each}" for each in self._rig.workflows.of(instance.name)]
+        return leaked + [f"the workflow {each}" for each in self._rig.workflows_of(instance)]
 
     def trespass(self, instance: Instance) -> str:
         """Objects that the operator changed, though it did not make them and left them alone when undisturbed."""

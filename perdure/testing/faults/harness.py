@@ -61,7 +61,7 @@ def _chosen(faults: Sequence[Fault], kind: FaultKind, sample: int | None, seed: 
 def _try(driver: Driver, faults: Sequence[Fault]) -> list[Outcome]:
     """Every run lives through all the phases, since harm done in one may only show in the next."""
     rig = driver.rig
-    runs = [Run(fault, rig.instance()) for fault in faults]
+    runs = list(map(Run, faults, rig.instances(len(faults))))
 
     def advance(phase: str, chosen: Sequence[Run]) -> None:
         for group in _chunks([run for run in chosen if not run.problem]):

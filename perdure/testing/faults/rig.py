@@ -17,7 +17,7 @@ from typing import Self
 from perdure.lab import Cluster, Lab
 from perdure.testing.calls import Call
 from perdure.testing.faults.relay import Relay
-from perdure.testing.faults.scenario import Scenario
+from perdure.testing.faults.scenario import Arranging, Scenario
 from perdure.testing.faults.workflows import OpenWorkflows
 from perdure.testing.proxy import Proxy
 from perdure.testing.site import LabOperator
@@ -73,6 +73,19 @@ class Rig:
         self._instances[instance.name.encode()] = instance
         return instance
 
+    def instances(self, count: int) -> list[Instance]:
+        """With all that they need before their first phase."""
+        instances = [self.instance() for _ in range(count)]
+        if isinstance(self.scenario, Arranging):
+            self.scenario.arrange([instance.name for instance in instances])
+        return instances
+
+    def workflows_of(self, instance: Instance) -> list[str]:
+        scenario, found = self.scenario, self.workflows.of(instance.name)
+        return [
+            each for each in found if not (isinstance(scenario, Arranging) and scenario.arranged(instance.name, each))
+        ]
+
     def act(self, instance: Instance, phase: str) -> None:
         instance.phase = phase
         getattr(self.scenario, phase)(self.lab, instance.name)
@@ -98,7 +111,7 @@ class Rig:
         return flags
 
     def _requested(self, server: str, call: Call) -> None:
-        if call.write and (instance := self._stir(call.path.encode() + call.body)):
+        if call.write and (instance := self._stir(call.path.encode() + call.body)) and instance.phase:
             instance.writes.append((instance.phase, server, call))
 
     def _announced(self, server: str, call: Call, event: bytes) -> None:

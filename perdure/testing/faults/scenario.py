@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
     from perdure.lab import Lab
@@ -36,3 +36,14 @@ class Scenario(Protocol):
 
     def cleanup(self, lab: Lab, name: str) -> object:
         """Removes whatever is left, in any phase."""
+
+
+@runtime_checkable
+class Arranging(Protocol):
+    """A scenario whose instances need something first, which is no part of any phase."""
+
+    def arrange(self, names: Sequence[str]) -> None:
+        """Returns when that is in place for all of them."""
+
+    def arranged(self, name: str, workflow: str) -> bool:
+        """Whether a workflow is for such a thing, and so outlives the instance."""
