@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import yaml
 
+from perdure.admin import blanks, kustomize
 from perdure.base import yaml_text
 from perdure.base.errors import UsageError
 from perdure.objects.kind import Json
@@ -27,11 +29,21 @@ class Manifest(NamedTuple):
     obj: Json
 
 
-def read(sources: Sequence[str]) -> list[Manifest]:
+def read(sources: Sequence[str], *, recursive: bool = False) -> list[Manifest]:
     """Each source is a file, a folder of them, or `-` for standard input."""
-    found = [manifest for source in sources for name, data in _contents(source) for manifest in parse(name, data)]
+    found = [manifest for source in sources for each in _contents(source, recursive) for manifest in parse(*each)]
     if not found:
-        raise UsageError(f"there is no object in {', '.join('standard input' if s == '-' else s for s in sources)}")
+        where = ", ".join("standard input" if source == "-" else source for source in sources)
+        hint = (
+            "; -R reads the folders inside a folder too" if not recursive and any(map(os.path.isdir, sources)) else ""
+        )
+        raise UsageError(f"there is no object in {where}{hint}")
+    return found
+
+
+def read_kustomization(folder: str) -> list[Manifest]:
+    if not (found := parse(f"the kustomization {folder}", kustomize.build(folder))):
+        raise UsageError(f"there is no object in the kustomization {folder}")
     return found
 
 
@@ -54,36 +66,58 @@ def parse(source: str, data: bytes) -> list[Manifest]:
         raise UsageError(f"{source}: line {line} is neither UTF-8 nor UTF-16 with a byte order mark") from None
     except yaml.MarkedYAMLError as error:
         where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
-        raise UsageError(f"{source}: {where} is not valid YAML: {error.problem}") from None
+        cause = blanks.cause_of(error, text) or f"{where} is not valid YAML: {error.problem}"
+        raise UsageError(f"{source}: {cause}") from None
     except yaml.YAMLError as error:
         raise UsageError(f"{source}: it is not text: {getattr(error, 'reason', 'it cannot be read')}") from None
     except ValueError as error:
         raise UsageError(f"{source}: {error}") from None
 
 
-def _contents(source: str) -> Iterator[tuple[str, bytes]]:
+def _contents(source: str, recursive: bool) -> Iterator[tuple[str, bytes]]:
     if source == "-":
         yield "standard input", sys.stdin.buffer.read(LARGEST + 1)
         return
     if re.match("https?://", source):
         raise UsageError("URLs are not fetched: pipe the file into `perdure diff -f -`")
     try:
-        path = Path(source)
-        for file in sorted(each for each in path.iterdir() if each.suffix in _SUFFIXES) if path.is_dir() else [path]:
+        for file in sorted(_files_in(source, recursive)) if Path(source).is_dir() else [Path(source)]:
+            if file.name in kustomize.FILES:
+                raise UsageError(f"{file} is not a manifest: to build it, give -k {file.parent}")
             with file.open("rb") as stream:
                 yield str(file), stream.read(LARGEST + 1)
     except OSError as error:
         raise UsageError(f"cannot read {error.filename or source}: {error.strerror}") from None
 
 
+def _files_in(folder: str, recursive: bool) -> Iterator[Path]:
+    def fail(error: OSError) -> NoReturn:
+        raise error
+
+    for parent, _, names in os.walk(folder, onerror=fail):
+        yield from (Path(parent, name) for name in names if name.endswith(_SUFFIXES))
+        if not recursive:
+            return
+
+
 def _documents(text: str) -> list[Any]:
     if text.lstrip().startswith("{") and (documents := _json_documents(text)) is not None:
         return documents
-    _weigh(text)
+    try:
+        _weigh(text)
+    except yaml.MarkedYAMLError:
+        _refuse_odd_blanks(text)  # one of them may be the cause, lines before the error
+        raise
+    _refuse_odd_blanks(text)
     try:
         return yaml_text.load_all(text)
     except ValueError:
         raise ValueError("a value does not fit its !!tag") from None
+
+
+def _refuse_odd_blanks(text: str) -> None:
+    if cause := blanks.misread(text):
+        raise ValueError(cause)
 
 
 def _json_documents(text: str) -> list[Any] | None:

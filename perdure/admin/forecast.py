@@ -14,9 +14,10 @@ from perdure.admin.fleet import Fleet, blind_spots, list_once
 from perdure.apis.builtin import CRD, NAMESPACE
 from perdure.base.errors import Unconfigured, UsageError
 from perdure.base.redaction import Mask, masking, redact
+from perdure.durable.messages import Wake
 from perdure.engine.binding import Binding
 from perdure.engine.lifespan import living
-from perdure.engine.overlay import Overlay
+from perdure.engine.overlay import Overlay, lacks_namespace
 from perdure.engine.preview import Findings, Preview
 from perdure.kube.client import Client
 from perdure.objects.errors import ApiError
@@ -24,7 +25,7 @@ from perdure.objects.fields import dig
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import patched
 from perdure.objects.secrets import values_of
-from perdure.runtime.wakes.queue import Queue
+from perdure.runtime.wakes.queue import Entry, Queue
 from perdure.runtime.wakes.router import Router
 from perdure.sdk.controller import Controller, configured
 
@@ -45,14 +46,16 @@ async def forecast(fleet: Fleet, manifests: Sequence[Manifest], namespace: str) 
     if errors := [error for binding in bindings for error in blind_spots(binding)]:
         raise errors[0]
 
-    overlay, coming = found.findings.overlay, {_defined(each.obj) for each in manifests}
-    for source, obj in sorted(manifests, key=lambda each: each.obj["kind"] != NAMESPACE.name):
-        mask = Mask()
+    coming = {_defined(each.obj) for each in manifests}
+
+    async def put(manifest: Manifest) -> UsageError | None:
+        """Returns the error if only its namespace is missing, which a controller may yet make."""
+        (source, obj), mask, overlay = manifest, Mask(), found.findings.overlay
         try:
             client, kind = await _locate(fleet, bindings, obj)
             if kind is None and _what(obj) in coming:
                 found.notes.append(f"{obj['kind']} {obj['metadata']['name']} is left out: its CRD is not installed yet")
-                continue
+                return None
             if kind is None:
                 raise UsageError(f"the cluster does not serve {obj['kind']} in {obj['apiVersion']}")
             obj = await _placed(fleet, kind, obj, namespace)
@@ -60,12 +63,39 @@ async def forecast(fleet: Fleet, manifests: Sequence[Manifest], namespace: str) 
             overlay.put(client, kind, Key.of(obj), await applied(overlay, client, kind, obj))
         except (ApiError, UsageError) as error:
             with masking(mask):
-                raise UsageError(redact(f"{source}: {error}")) from None
+                refusal = UsageError(redact(f"{source}: {error}"))
+            if isinstance(error, ApiError) and lacks_namespace(error):
+                return refusal
+            raise refusal from None
+        return None
+
+    async def put_all(some: Sequence[Manifest]) -> list[tuple[Manifest, UsageError]]:
+        return [(each, refusal) for each in some if (refusal := await put(each))]
+
+    homeless = await put_all(sorted(manifests, key=lambda each: each.obj["kind"] != NAMESPACE.name))
     async with contextlib.AsyncExitStack() as stack:
         for binding in bindings:
             await stack.enter_async_context(living(binding))
-        await _play(bindings, found)
+        play = _Play(bindings, found, stack)
+        while True:
+            await play.settle()
+            before, homeless = len(homeless), await put_all([each for each, _ in homeless])
+            if len(homeless) == before and not play.go_past_waits():
+                break
+    if homeless:
+        raise UsageError("; ".join([str(homeless[0][1]), *_setbacks(bindings, found.findings)[:1]]))
     return found
+
+
+def _setbacks(bindings: Sequence[Binding], findings: Findings) -> list[str]:
+    """What may have kept a controller from making a namespace."""
+    watches = {binding.controller.name: binding.controller.watched.get(NAMESPACE) for binding in bindings}
+    return [
+        f"{each.by.title}, which might make it, is held up: {each.message}"
+        for remarks in findings.remarks.values()
+        for each in remarks
+        if (watch := watches[each.by.controller]) and watch.writes and each.outcome not in ("warning", "waiting")
+    ]
 
 
 async def _concerned(fleet: Fleet, manifests: Sequence[Manifest], notes: list[str]) -> list[Binding]:
@@ -128,27 +158,46 @@ async def _placed(fleet: Fleet, kind: Kind, obj: Json, namespace: str) -> Json:
     return patched(obj, {"metadata": {"namespace": where}})
 
 
-async def _play(bindings: Sequence[Binding], found: Forecast) -> None:
-    queues = {binding: Queue() for binding in bindings}
-    passes: Counter[tuple[Binding, Key]] = Counter()
-    overlay = found.findings.overlay
-    with contextlib.ExitStack() as stack:
-        for binding, queue in queues.items():
+class _Play:
+    """The passes that the overlay's news cause."""
+
+    def __init__(self, bindings: Sequence[Binding], found: Forecast, stack: contextlib.AsyncExitStack) -> None:
+        self._bindings, self._found = bindings, found
+        self._queues = {binding: Queue() for binding in bindings}
+        self._passes: Counter[tuple[Binding, Key]] = Counter()
+        self._held_up: dict[tuple[Binding, Key], bool] = {}
+        for binding, queue in self._queues.items():
             router = stack.enter_context(Router(binding, queue))
-            if _reads_on_checks(binding, overlay):
+            if _reads_on_checks(binding, found.findings.overlay):
                 router.everything("a timed check")
-        _announce(bindings, overlay)
-        while binding_with_work := next((binding for binding, queue in queues.items() if len(queue)), None):
-            binding, queue = binding_with_work, queues[binding_with_work]
-            key, _ = await queue.take()
+
+    async def settle(self) -> None:
+        findings, passes = self._found.findings, self._passes
+        _announce(self._bindings, findings.overlay)
+        while binding := next((binding for binding, queue in self._queues.items() if len(queue)), None):
+            key, _ = await self._queues[binding].take()
             passes[binding, key] += 1
             if passes[binding, key] <= _MOST_PASSES:
-                await Preview(binding, key, found.findings).run()
+                preview = Preview(binding, key, findings)
+                await preview.run()
+                self._held_up[binding, key] = preview.held_up
             elif passes[binding, key] == _MOST_PASSES + 1:
-                found.notes.append(f"{binding.title(key)} is woken again and again: only its first passes are shown")
-            queue.done(key)
-            _announce(bindings, overlay)
+                note = f"{binding.title(key)} is woken again and again: only its first passes are shown"
+                self._found.notes += [] if note in self._found.notes else [note]
+            self._queues[binding].done(key)
+            _announce(self._bindings, findings.overlay)
             await asyncio.sleep(0)
+
+    def go_past_waits(self) -> bool:
+        """Wakes the objects that only time holds up. False if there is none, or if that has been done."""
+        waiting = [each for each, held_up in self._held_up.items() if held_up]
+        if self._found.findings.later or not waiting:
+            return False
+        self._found.findings.later = True
+        self._passes.clear()
+        for binding, key in waiting:
+            self._queues[binding].put(key, Entry(Wake(), live=False))
+        return True
 
 
 def _reads_on_checks(binding: Binding, overlay: Overlay) -> bool:

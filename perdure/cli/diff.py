@@ -27,16 +27,27 @@ _WORDS = {"act": "outside Kubernetes"}
 def diff(
     given: Given,
     files: Annotated[
-        list[str],
+        list[str] | None,
         typer.Option("--filename", "-f", metavar="FILE", help="A file, a folder, or - for standard input. Repeatable."),
-    ],
+    ] = None,
+    recursive: Annotated[
+        bool, typer.Option("--recursive", "-R", help="Also read the folders inside a folder.")
+    ] = False,
+    kustomization: Annotated[
+        str, typer.Option("--kustomize", "-k", metavar="FOLDER", help="Build this kustomization.", show_default=False)
+    ] = "",
     namespace: Namespace = "",
     output: Output = Format.TEXT,
 ) -> int:
     """Show what the operator would do if manifests were applied. Exit with 0 for nothing, 1 for changes, 2 on error."""
-    from perdure.admin.files import read
+    from perdure.admin.files import read, read_kustomization
 
-    manifests = read(files)  # before the slow imports, so that a bad file is refused at once
+    if kustomization and (files or recursive):
+        raise UsageError("-k goes with neither -f nor -R")
+    if not (kustomization or files):
+        raise UsageError("give the manifests with -f FILE, or a kustomization with -k FOLDER")
+    # Before the slow imports, so that a bad file is refused at once.
+    manifests = read(files, recursive=recursive) if files else read_kustomization(kustomization)
 
     from perdure.admin.forecast import forecast
     from perdure.engine.differences import differences
@@ -58,27 +69,34 @@ def diff(
 
 def _print(changes: Sequence[Difference], remarks: Sequence[Remark]) -> None:
     authors = [each.by for each in changes] + [each.by for each in remarks]
-    groups: dict[tuple[str, ...], list[tuple[str, str | None]]] = {author[:2]: [] for author in authors}
+    authors.sort(key=lambda by: by.later)
+    groups: dict[str, list[tuple[str, str | None]]] = {_heading(author): [] for author in authors}
     for change in changes:
-        lines, sign = groups[change.by[:2]], _SIGNS[change.verb]
-        lines.append((f"{sign} {change.summary}", _COLOURS[sign]))
+        lines, sign = groups[_heading(change.by)], _SIGNS[change.verb]
+        lines.append((f"{sign} {change.summary}{' (later)' if change.by.later else ''}", _COLOURS[sign]))
         lines += [(f"    {line}", _COLOURS.get(line[0])) for line in change.lines()]
     for remark in remarks:
         step = f" in step {remark.by.step}" if remark.by.step else ""
-        groups[remark.by[:2]].append((f"! {remark.outcome}{step}: {remark.message}", "magenta"))
-    for (controller, title), lines in groups.items():
-        say(f"# {controller}, for {title}")
+        groups[_heading(remark.by)].append((f"! {remark.outcome}{step}: {remark.message}", "magenta"))
+    for heading, lines in groups.items():
+        say(heading)
         for line in lines:
             say(*line)
         say()
     counts = Counter(change.verb for change in changes)
     summary = ", ".join(f"{counts[verb]} {_WORDS.get(verb, f'to {verb}')}" for verb in _SIGNS if counts[verb])
+    if later := sum(change.by.later for change in changes):
+        summary += f"; {later} of these later"
     if summary or not any(remark.outcome == "failed" for remark in remarks):
         say(f"{summary}." if summary else "The operator would change nothing.")
 
 
+def _heading(by: Author) -> str:
+    return f"# {by.controller}, for {by.title}" + (", later: once what it waits for is ready" if by.later else "")
+
+
 def _author(by: Author) -> Json:
-    return {"controller": by.controller, "for": by.title, "step": by.step}
+    return {"controller": by.controller, "for": by.title, "step": by.step, "later": by.later}
 
 
 def _item(change: Difference) -> Json:

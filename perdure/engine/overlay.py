@@ -88,11 +88,14 @@ class Overlay:
             return after
 
 
+def lacks_namespace(error: ApiError) -> bool:
+    return isinstance(error, NotFound) and error.message.startswith("namespaces ")
+
+
 def _would_recur(error: ApiError, early: bool) -> bool:
     """Not so a missing permission, which may be this user's alone, or a webhook that refuses dry runs."""
-    no_namespace = isinstance(error, NotFound) and error.message.startswith("namespaces ")
     lasting = error.status in (0, 413, 422) or isinstance(error, KindMissing)
-    return lasting or (not early and (no_namespace or error.namespace_terminating))
+    return lasting or (not early and (lacks_namespace(error) or error.namespace_terminating))
 
 
 def _invented(kind: Kind, wanted: Json, stored: Json) -> Iterator[str]:

@@ -23,16 +23,19 @@ from perdure.objects.errors import ApiError
 from perdure.objects.fields import has_labels
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.patches import patched, plain
+from perdure.objects.readiness import NOT_READY
 from perdure.sdk.access import Aftermath, Call, Notice, Write
 from perdure.sdk.steps import StepFunction
 
 _UNSEEN = "what follows depends on a change outside Kubernetes, so it cannot be previewed"
+_UNREADY = "what follows may depend on what is not ready yet, so it cannot be previewed"
 
 
 class Author(NamedTuple):
     controller: str
     title: str
     step: str
+    later: bool = False
 
 
 @dataclass
@@ -70,9 +73,13 @@ class Findings:
     """What any number of passes would do, in order. Each sees the writes of those before it."""
 
     overlay: Overlay = field(default_factory=Overlay)
-    changes: dict[Place | OutsideChange, ObjectChange | OutsideChange] = field(default_factory=dict)
-    remarks: dict[tuple[str, Key], list[Remark]] = field(default_factory=dict)
-    """Of each object's last pass."""
+    changes: dict[tuple[Place, bool] | OutsideChange, ObjectChange | OutsideChange] = field(default_factory=dict)
+    remarks: dict[tuple[str, Key, bool], list[Remark]] = field(default_factory=dict)
+    """Of each object's last pass, and of its last later one."""
+    later: bool = False
+    """From now on, passes go on as they will when the children are ready and the outside changes are made."""
+    unsure: set[Place] = field(default_factory=set)
+    """Objects for which an outside change was withheld, and which so lack its result."""
 
 
 class Preview(Reads):
@@ -82,8 +89,10 @@ class Preview(Reads):
         super().__init__(binding, key, {})
         self.after: float | None = None
         """Seconds until the workflow would look again by itself."""
+        self.held_up = False
+        """It has met a wait that a later pass goes past."""
         self._findings, self._overlay = findings, findings.overlay
-        self._remarks = findings.remarks[binding.controller.name, key] = []
+        self._remarks = findings.remarks[binding.controller.name, key, findings.later] = []
         self._withheld = False
 
     async def run(self) -> None:
@@ -107,6 +116,10 @@ class Preview(Reads):
 
     async def attempt(self, name: str, run: StepFunction) -> Ending:
         return await run_step(self, name, run, STEP_SECONDS) or Ending()
+
+    async def get(self, kind: Kind, key: Key, live: bool) -> Json | None:
+        self._withheld |= self._place(kind, key) in self._findings.unsure
+        return await super().get(kind, key, live)
 
     async def get_live(self, kind: Kind, key: Key) -> Json | None:
         overlaid = self._overlaid(kind)
@@ -146,8 +159,11 @@ class Preview(Reads):
         self._overlay.put(client, kind, key, stored)
         self.seen.setdefault(kind, {})[key] = Seen(self.concealed(kind, stored), math.inf)
 
+        later = self._findings.later
+        if later and stored and (kind, key) == (self.kind, self.key):
+            return stored  # that its status will say Ready is no news
         change = self._findings.changes.setdefault(
-            (client, kind.resource, key), ObjectChange(self._by, self.mask, kind, key, before)
+            (self._place(kind, key), later), ObjectChange(self._by, self.mask, kind, key, before)
         )
         assert isinstance(change, ObjectChange)
         if write.current is None:
@@ -162,7 +178,10 @@ class Preview(Reads):
 
     async def act(self, call: Call, description: str, aftermath: Aftermath | None) -> None:
         effect = OutsideChange(self._by, redact(description))
-        self._findings.changes[effect], self._withheld = effect, True
+        if effect._replace(by=effect.by._replace(later=False)) not in self._findings.changes:
+            self._findings.changes[effect] = effect
+        self._findings.unsure.add(self._place(self.kind, self.key))
+        self._withheld = True
 
     def look_past(self, wait: Waiting) -> None:
         self._remark("waiting", f"{wait.message}; what follows is shown too")
@@ -183,25 +202,34 @@ class Preview(Reads):
     def _overlaid(self, kind: Kind) -> dict[Key, Json | None]:
         return self._overlay.of(self.binding.clients[kind.cluster], kind.resource)
 
+    def _place(self, kind: Kind, key: Key) -> Place:
+        return self.binding.clients[kind.cluster], kind.resource, key
+
     @property
     def _by(self) -> Author:
-        return Author(self.binding.controller.name, self.binding.title(self.key), self.step)
+        return Author(self.binding.controller.name, self.binding.title(self.key), self.step, self._findings.later)
 
     def _note(self, ending: Ending, problems: list[Problem]) -> None:
         self._due(ending.after)
-        if problem := ending.problem:
+        if not (problem := ending.problem):
+            return
+        self.step, later = problem.step, self._findings.later
+        unready = problem.outcome == "waiting" and problem.reason == NOT_READY
+        unseen = problem.outcome == "failed" and (self._withheld or later) and not isinstance(ending.error, ApiError)
+        self.held_up |= unready or unseen
+        if not (later and (unready or unseen)):
             problems.append(problem)
-            self.step = problem.step
-            if problem.outcome != "failed":
-                self._remark(problem.outcome, problem.message)
-            elif self._withheld and not isinstance(ending.error, ApiError):
-                self._remark("waiting", f"{_UNSEEN} ({problem.message})")
-            else:
-                self._remark("failed", problem.message)
+        if unseen:
+            self._remark("waiting", f"{_UNSEEN if self._withheld else _UNREADY} ({problem.message})")
+        elif not (later and unready):
+            self._remark(problem.outcome, problem.message)
+            if problem.outcome == "failed":
                 self._due(self.binding.max_retry_delay)
 
     def _remark(self, outcome: str, message: str) -> None:
-        if (remark := Remark(self._by, outcome, redact(message))) not in self._remarks:
+        remark = Remark(self._by, outcome, redact(message))
+        earlier = self._findings.remarks.get((remark.by.controller, self.key, False), [])
+        if remark not in self._remarks and remark._replace(by=remark.by._replace(later=False)) not in earlier:
             self._remarks.append(remark)
 
     def _due(self, seconds: float | None) -> None:

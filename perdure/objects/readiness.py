@@ -10,6 +10,9 @@ from perdure.base.errors import Refused
 from perdure.objects.fields import condition_in, condition_of, conditions_of, dig, seconds_since, terminating
 from perdure.objects.kind import Json, Key, Kind
 
+NOT_READY = "ChildNotReady"
+"""The reason of a wait for a child."""
+
 _UNSEEN = "its controller has not seen it yet"
 _SCHEDULING_SECONDS = 15
 

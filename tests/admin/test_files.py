@@ -35,6 +35,15 @@ def test_it_reads_what_kubectl_reads(data):
     assert parse(data) == [A, B]
 
 
+def test_folders_inside_are_read_only_when_asked(tmp_path):
+    for name, obj in {"one.yaml/deep/a.yaml": A, "two/b.json": B}.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(json.dumps(obj))
+    with pytest.raises(UsageError, match="-R reads"):
+        files.read([str(tmp_path)])
+    assert [each.obj for each in files.read([str(tmp_path)], recursive=True)] == [A, B]
+
+
 def test_plain_scalars_mean_what_they_mean_to_kubectl():
     text = "x: {day: 2024-01-02, time: 12:30, flag: n, mode: 0644, big: 1e3, sign: =, 80: http, v: 1.10, none: ~}"
     [obj] = parse(f"{HEAD}base: &base {{a: 1}}\nmerged: {{<<: *base, b: 2}}\n{text}")
@@ -43,6 +52,13 @@ def test_plain_scalars_mean_what_they_mean_to_kubectl():
         {"day": "2024-01-02", "time": "12:30", "flag": False, "mode": 420, "big": 1000, "sign": "=", "80": "http"}
         | {"v": 1.1, "none": None}
     )
+
+
+def test_tabs_and_no_break_spaces_inside_text_are_kept():
+    [obj] = parse(
+        f"{HEAD}# a\xa0note\ndata:\n  a: Size:\xa05\xa0kg\n  b:\t'\xa0'\n  c: |\n    all:\n    \tcc\n    \xa0\n"
+    )
+    assert obj["data"] == {"a": "Size:\xa05\xa0kg", "b": "\xa0", "c": "all:\n\tcc\n\xa0\n"}
 
 
 def laughs(leaf, levels):
@@ -70,6 +86,18 @@ def laughs(leaf, levels):
         (HEAD.replace("name: a", "generateName: a"), "no metadata.name"),
         (HEAD.replace("name: a", "name: .."), "that no object can have"),
         (HEAD.replace("v1", "v1/secrets?x"), "apiVersion"),
+        (HEAD.replace("  ", "\t"), "line 4 is indented with a tab"),
+        (f"{HEAD}\tnamespace: hunter2", "line 5 is indented with a tab"),
+        (f"{HEAD}x: |\n  a\n\tb", "line 7 is indented with a tab"),
+        (HEAD.replace("  ", "\xa0\xa0"), "line 4 has a no-break space"),
+        (HEAD.replace("kind: ", "kind:\xa0"), "line 2 has a no-break space"),
+        (HEAD.replace("name: ", "name:\xa0"), "line 4 has a no-break space"),
+        (HEAD.replace("Map", "Map\xa0"), "line 2 has a no-break space"),
+        (f"{HEAD}data:\n  a: b\n \xa0c: hunter2", "line 7 has a no-break space"),
+        (f"{HEAD}x:\n  -\xa0hunter2", "line 6 has a no-break space"),
+        (f"{HEAD}x: 'a'\xa0\ny: b", "line 5 has a no-break space"),
+        (f"{HEAD}\u202f\ny: b", "line 5 has a narrow no-break space"),
+        (json.dumps(A, indent="\xa0"), "line 2 has a no-break space"),
         ("[1, 2]", "not a Kubernetes object"),
     ],
 )
