@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
+import re
 import sys
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from types import ModuleType
 
+from perdure.base import origin
 from perdure.base.errors import UsageError
 from perdure.sdk.controller import Controller
 
@@ -19,13 +21,24 @@ def installed() -> list[str]:
     return sorted(entry_points(group=GROUP).names)
 
 
-@cache
 def usable() -> list[Controller]:
-    """The installed controllers, without any that cannot be loaded: it says why when it is asked for by name."""
-    found = []
+    """The installed controllers, without any that cannot be loaded."""
+    return [each for each in _tried() if isinstance(each, Controller)]
+
+
+def unusable() -> list[UsageError]:
+    """Why the others cannot be loaded."""
+    return [each for each in _tried() if isinstance(each, UsageError)]
+
+
+@cache
+def _tried() -> list[Controller | UsageError]:
+    found: list[Controller | UsageError] = []
     for name in installed():
-        with contextlib.suppress(UsageError):
+        try:
             found += load([name])
+        except UsageError as error:
+            found.append(error)
     return found
 
 
@@ -58,10 +71,24 @@ def _load(point: EntryPoint) -> Controller:
         controller = found() if callable(found) and not isinstance(found, type) else found
         if isinstance(controller, Controller) and controller.model:
             controller.model.crd()  # some mistakes in a model show only here
-    except UsageError:
-        raise
-    except Exception as error:
-        raise UsageError(f"controller {point.name} cannot be loaded: {type(error).__name__}: {error}") from error
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"controller {point.name} cannot be loaded: {_cause(point, error)}") from error
     if not isinstance(controller, Controller):
         raise UsageError(f"{point.value} is neither a Controller nor a function that returns one")
     return controller
+
+
+def _cause(point: EntryPoint, error: BaseException) -> str:
+    place = origin.where(error)
+    if isinstance(error, SyntaxError) and error.filename and os.path.isfile(error.filename):
+        # The file never ran, so the traceback ends at its importer.
+        path = error.filename.removeprefix(os.path.join(os.getcwd(), ""))
+        return f"{type(error).__name__}: {error.msg}{origin.at(f'{path}:{error.lineno}')}"
+    if not place and isinstance(error, ModuleNotFoundError) and f"{point.module}.".startswith(f"{error.name}."):
+        return f"there is no module {error.name} in this folder, on PYTHONPATH or among the installed packages"
+    if not place and isinstance(error, AttributeError) and isinstance(error.obj, ModuleType):
+        others = [name for name, value in vars(error.obj).items() if isinstance(value, Controller)]
+        return f"the module {point.module} has no {error.name}" + (f", but has {', '.join(others)}" if others else "")
+    text = " ".join(str(error).split())
+    text = text if isinstance(error, UsageError) else ": ".join(filter(None, (type(error).__name__, text)))
+    return text if re.search(r"\.py:\d+", text) and isinstance(error, UsageError) else text + origin.at(place)
