@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal
 
 from perdure.base.errors import Waiting
 from perdure.engine.binding import Binding
 from perdure.engine.preview import Findings, Preview
 from perdure.engine.reads import Seen
+from perdure.engine.step import Overtaken
+from perdure.objects.errors import ApiError
 from perdure.objects.fields import owned_by, timestamp
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.patches import patched, plain
+from perdure.objects.resource import as_kind
 from perdure.sdk.access import Call, Write
+from perdure.sdk.context import Context
+from perdure.sdk.ownership import Owner
+from perdure.sdk.pruning import ChildrenStep
 from perdure.sdk.steps import Stage
 
 State = Literal["present", "differs", "missing", "unwanted", "foreign"]
@@ -26,6 +34,7 @@ class _Survey(Preview):
         super().__init__(binding, Key.of(obj), Findings())
         self.owned: dict[tuple[Kind, Key], State] = {}
         self.read: dict[tuple[Kind, Key], State] = {}
+        self._by_hand = {as_kind(watch.kind) for watch in binding.controller.watches if watch.writes} - {self.kind}
         self.seen[self.kind] = {self.key: Seen(obj, math.inf)}
 
     async def survey(self, stages: Iterable[Stage]) -> None:
@@ -33,10 +42,19 @@ class _Survey(Preview):
         for stage in stages:
             for step in stage.steps:
                 await self.attempt(step.name, step.run)
+                if isinstance(step, ChildrenStep):
+                    await self.attempt(step.name, partial(self._judge_namesakes, step))
+
+    async def _judge_namesakes(self, step: ChildrenStep, ctx: Context[Any, Any]) -> None:
+        """Whose the objects are that have a wanted name, and that the step has not kept up."""
+        for kind, manifest in (await step.family.wanted(ctx)).values():
+            key = Key.of(manifest)
+            if (kind, key) not in self.owned and (found := await ctx.get(kind, key.name, key.namespace)):
+                self.owned[kind, key] = "present" if Owner(ctx, kind).owns(found) else "foreign"
 
     async def get(self, kind: Kind, key: Key, live: bool) -> Json | None:
-        obj, watch = await super().get(kind, key, live), self.binding.controller.watched.get(kind)
-        if obj and watch and watch.writes and kind != self.kind:
+        obj = await super().get(kind, key, live)
+        if obj and kind in self._by_hand:
             self.read[kind, key] = "foreign"
         return obj
 
@@ -46,6 +64,10 @@ class _Survey(Preview):
     async def write(self, write: Write) -> Json:
         place, stored = (write.kind, write.key), None
         if write.current is None:
+            with contextlib.suppress(ApiError):
+                # The server would refuse the creation, and the step would then see the namesake that its watch hides.
+                if place not in self.owned and await self.get_live(*place):
+                    raise Overtaken(f"{write.kind.name} {write.key} exists")
             self.owned[place] = "differs" if self.owned.get(place) == "unwanted" else "missing"
             stored = patched(
                 plain(write.wanted), {"metadata": {"uid": "", "resourceVersion": "0", "creationTimestamp": timestamp()}}
@@ -66,7 +88,7 @@ class _Survey(Preview):
 
 
 async def belongings(binding: Binding, obj: Json) -> dict[tuple[Kind, Key], State]:
-    """From a listed cache. A `foreign` object is of a kind that the controller writes, and was read and left alone."""
+    """From a listed cache. A `foreign` object has a child's name, or a step by hand may write it and has left it."""
     controller, deleting = binding.controller, binding.controller.deleting(obj)
     keeping = _Survey(binding, obj)
     if not deleting:

@@ -14,9 +14,16 @@ from perdure.durable.messages import PassRecord
 from perdure.objects.fields import conditions_of, finalizers_of, terminating
 from perdure.objects.kind import Json
 from perdure.objects.names import SUSPEND
+from perdure.objects.readiness import RUN_AGAIN
 
 _NO_WORKER = "No worker of {} is alive, so nothing moves on: start `perdure run`, or see why its pods are down."
 _REMEDIES = {
+    "is attempting to grant RBAC permissions": (
+        "The operator needs `bind` on the role that it binds, or `escalate` on the one that it writes. "
+        "Apply what `perdure rbac` prints. If the controller's `permissions` name the roles, add this one first."
+    ),
+    RUN_AGAIN: "Find the cause in the logs of the Job's pods, and mend it. Then delete the Job with kubectl.",
+    "exists and does not belong to": "Remove the foreign object or hand it over, or have this one want another name.",
     "is forbidden": "Grant that to the operator. `perdure doctor`, with its credentials, lists all that they lack.",
     "Perdure is backing off": "Stop the other controller, or suspend this object while that one is in charge.",
     "is its CRD installed?": "Install the CRD. The operator notices it without a restart.",
@@ -106,7 +113,7 @@ def _why(facts: Facts, phase: str) -> str:
         return f"The annotation {SUSPEND} is set {where}.{waits}"
     if phase == "Ready":
         foreign = [f"{kind.name} {key}" for (kind, key), how in (facts.owned or {}).items() if how == "foreign"]
-        return "Every step is done." + (f" Not its own, and so left alone: {', '.join(foreign)}." if foreign else "")
+        return "Every step is done." + (f" Foreign, and so left alone: {', '.join(foreign)}." if foreign else "")
     running = ", ".join(facts.state.running if facts.state else ()) or standing.step
     return f"It is running {running}." if running else "Its pass has not ended yet."
 

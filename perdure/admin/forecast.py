@@ -25,6 +25,7 @@ from perdure.objects.fields import dig
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import patched
 from perdure.objects.secrets import values_of
+from perdure.runtime import loader
 from perdure.runtime.wakes.queue import Entry, Queue
 from perdure.runtime.wakes.router import Router
 from perdure.sdk.controller import Controller, configured
@@ -116,6 +117,7 @@ async def _concerned(fleet: Fleet, manifests: Sequence[Manifest], notes: list[st
     notes += [f"a controller is left out: {error}" for error in lacking]
     if not bindings:
         notes.append("no controller reads these kinds; for your own, give --controllers module:name")
+        notes += [] if fleet.chosen else map(str, loader.unusable())
     return bindings
 
 

@@ -84,9 +84,9 @@ class _Listing(NamedTuple):
 class Census:
     """`notes` says what the last `rows` could not see."""
 
-    def __init__(self, fleet: Fleet, namespace: str) -> None:
+    def __init__(self, fleet: Fleet) -> None:
         self.notes: list[str] = []
-        self._fleet, self._namespace = fleet, namespace
+        self._fleet = fleet
         self._listings: list[_Listing] | None = None
         self._lasting: list[str] = []
 
@@ -115,7 +115,7 @@ class Census:
         self.notes += self._lasting
         for listing in self._listings:
             rows += await self._without_workflow(listing, known.get(listing.controller.name, set()))
-        return sorted((row for row in rows if self._namespace in ("", row.namespace)), key=lambda row: row.identity)
+        return sorted(rows, key=lambda row: row.identity)
 
     @contextlib.asynccontextmanager
     async def following(self) -> AsyncIterator[None]:

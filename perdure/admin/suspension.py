@@ -2,41 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 
 from perdure.admin import targets
 from perdure.admin.fleet import Fleet, blind_spots, list_once
+from perdure.admin.selection import Choice
 from perdure.admin.targets import Target
 from perdure.base.errors import UsageError
+from perdure.engine.binding import Binding
 from perdure.objects.fields import annotations_of, suspended
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.names import SUSPEND
+from perdure.sdk.controller import Controller
 
 
-async def set_suspended(fleet: Fleet, candidates: Sequence[Target], suspend: bool) -> AsyncIterator[tuple[str, bool]]:
-    """Gives each object that carries the annotation, and whether it had to be changed."""
-    if len({(each.kind, each.place) for each in candidates}) > 1:
-        kinds = " or ".join(sorted({f"{each.kind.name.lower()}.{each.kind.group}" for each in candidates}))
-        raise UsageError(f"that could mean several objects: write {kinds}, or choose one with --controllers")
-    target = candidates[0]
-    for kind, obj in await _carriers(fleet, target):
-        needed = not suspended(obj) if suspend else SUSPEND in annotations_of(obj)
-        if needed:
-            patch = {"metadata": {"uid": obj["metadata"]["uid"], "annotations": {SUSPEND: "true" if suspend else None}}}
-            await fleet.client(target.controller, kind).patch(kind, Key.of(obj), patch)
-        yield f"{kind.name} {Key.of(obj)}", needed
+class Suspension:
+    def __init__(self, fleet: Fleet, suspend: bool) -> None:
+        self._fleet, self._suspend = fleet, suspend
+        self._bindings: dict[Controller, Binding] = {}
 
+    async def set(self, choice: Choice) -> AsyncIterator[tuple[str, bool]]:
+        """Gives each object that carries the annotation, and whether it had to be changed."""
+        targets.require_one_kind(each.kind for each in choice.candidates)
+        if len({each.place for each in choice.candidates}) > 1:
+            raise UsageError("that could mean objects in several namespaces: give -n, or choose with --controllers")
+        target, value = choice.candidates[0], "true" if self._suspend else None
+        for kind, obj in await self._carriers(target, choice.obj or await targets.fetch(self._fleet, target)):
+            needed = not suspended(obj) if self._suspend else SUSPEND in annotations_of(obj)
+            if needed:
+                patch = {"metadata": {"uid": obj["metadata"]["uid"], "annotations": {SUSPEND: value}}}
+                await self._fleet.client(target.controller, kind).patch(kind, Key.of(obj), patch)
+            yield f"{kind.name} {Key.of(obj)}", needed
 
-async def _carriers(fleet: Fleet, target: Target) -> list[tuple[Kind, Json]]:
-    obj, suspends = await targets.fetch(fleet, target), target.controller.suspends
-    if obj is None:
-        raise await targets.not_found(fleet, target)
-    if target.key.kind or suspends is None:
-        return [(target.kind, obj)]
-    binding = fleet.bind(target.controller)
-    await list_once(binding.watches.values())
-    if errors := blind_spots(binding):
-        raise errors[0]
-    if not (found := list(suspends(binding, obj))):
-        raise UsageError(f"{target} is suspended on the objects that are made for it, and there is none yet")
-    return found
+    async def _carriers(self, target: Target, obj: Json | None) -> list[tuple[Kind, Json]]:
+        controller = target.controller
+        if obj is None:
+            raise await targets.not_found(self._fleet, target)
+        if target.key.kind or controller.suspends is None:
+            return [(target.kind, obj)]
+        if controller not in self._bindings:
+            self._bindings[controller] = self._fleet.bind(controller)
+            await list_once(self._bindings[controller].watches.values())
+        if errors := blind_spots(self._bindings[controller]):
+            raise errors[0]
+        if not (found := list(controller.suspends(self._bindings[controller], obj))):
+            raise UsageError(f"{target} is suspended on the objects that are made for it, and there is none yet")
+        return found

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from perdure.admin.fleet import Fleet
 from perdure.base.errors import Unconfigured, UsageError
 from perdure.objects.errors import ApiError
 from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.runtime import loader
 from perdure.sdk.controller import Controller
 
 
@@ -28,32 +29,67 @@ class Target:
         return f"{self.kind.name} {self.place}"
 
 
-def split(words: Sequence[str]) -> tuple[str, str]:
-    kind, _, name = "/".join(words).partition("/")
-    if not (kind and name) or "/" in name:
-        raise UsageError(f"expected KIND/NAME or KIND NAME, not {' '.join(words)!r}; a namespace goes in -n")
-    return kind.lower(), name
+def parse(words: Sequence[str]) -> list[tuple[str, str]]:
+    """`KIND/NAME ...` or `KIND[,KIND] [NAME ...]`, as kinds with names. A kind that is given alone has an empty one."""
+    if any("/" in word for word in words):
+        found = [(kind, name) for kind, _, name in (word.partition("/") for word in words)]
+        named = True
+    else:
+        found = [(kind, name) for kinds in words[:1] for kind in kinds.split(",") for name in words[1:] or [""]]
+        named = len(words) > 1
+    if any(not kind or "/" in name or (named and not name) for kind, name in found):
+        raise _misspelt(words)
+    return list(dict.fromkeys((kind.lower(), name) for kind, name in found))
 
 
-async def candidates(fleet: Fleet, words: Sequence[str], namespace: str) -> list[Target]:
-    """Every workflow that could be meant, sweeps last. KIND is as for kubectl, or a controller's name."""
-    word, name = split(words)
-    kinds = [(controller, controller.kind) for controller in fleet.controllers]
-    kinds += [
+def one(words: Sequence[str]) -> tuple[str, str]:
+    found = parse(words)
+    if len(found) != 1 or not found[0][1]:
+        raise _misspelt(words)
+    return found[0]
+
+
+def _misspelt(words: Sequence[str]) -> UsageError:
+    return UsageError(f"expected KIND/NAME or KIND NAME, not {' '.join(words)!r}; a namespace goes in -n")
+
+
+def managed_kinds(fleet: Fleet) -> list[tuple[Controller, Kind]]:
+    """Those whose objects can have workflows, sweeps last."""
+    return [(controller, controller.kind) for controller in fleet.controllers] + [
         (controller, kind)
         for controller in fleet.controllers
         for kind, watch in controller.watched.items()
         if controller.workflow.sweep and watch.writes and kind != controller.kind
     ]
-    found = [(controller, kind) for controller, kind in kinds if word in _spellings(controller, kind)]
-    found = found or [(controller, kind) for controller, kind in kinds if word in await _short_names(fleet, kind)]
+
+
+async def kinds_called(fleet: Fleet, word: str) -> list[tuple[Controller, Kind]]:
+    """`word` is as for kubectl, or a controller's name."""
+    kinds = managed_kinds(fleet)
+    found = [(controller, kind) for controller, kind in kinds if _spells(word, controller, kind)]
+    found = found or [(each, kind) for each, kind in kinds if _stem(word, kind) in await _served_names(fleet, kind)]
     if not found:
         known = ", ".join(sorted({controller.kind.name.lower() for controller in fleet.controllers}))
-        raise UsageError(f"no controller manages {word!r}, only {known}; for your own, give --controllers module:name")
+        broken = [] if fleet.chosen else map(str, loader.unusable())
+        hint = "for your own, give --controllers module:name"
+        raise UsageError("; ".join([f"no controller manages {word!r}, only {known}", hint, *broken]))
+    return found
+
+
+def require_one_kind(kinds: Iterable[Kind]) -> None:
+    if len(different := set(kinds)) > 1:
+        names = " or ".join(sorted({f"{each.name.lower()}.{each.group}" for each in different}))
+        raise UsageError(f"that could mean several objects: write {names}, or choose one with --controllers")
+
+
+async def candidates(fleet: Fleet, wanted: tuple[str, str], namespace: str) -> list[Target]:
+    """Every workflow that a kind and a name could mean, sweeps last."""
+    word, name = wanted
+    found = await kinds_called(fleet, word)
     targets, unplaced = [], None
     for controller, kind in found:
         try:
-            where = (namespace or await _usual_namespace(fleet, controller, kind)) if kind.namespaced else ""
+            where = (namespace or await usual_namespace(fleet, controller, kind)) if kind.namespaced else ""
             targets.append(Target(controller, kind, Key(where, name, "" if kind == controller.kind else kind.name)))
         except Unconfigured as error:
             unplaced = error
@@ -92,31 +128,35 @@ async def completions(fleet: Fleet, begun: str, namespace: str) -> list[str]:
     """For a shell: the kinds, or once a kind is certain, its objects."""
     word = begun.partition("/")[0].lower()
     found = {
-        word if word in _spellings(each, each.kind) and "/" in begun else each.kind.name.lower(): each
+        word if _spells(word, each, each.kind) and "/" in begun else each.kind.name.lower(): each
         for each in fleet.controllers
     }
     found = {name: each for name, each in found.items() if (name == word if "/" in begun else name.startswith(word))}
     if len(found) != 1:
         return [f"{name}/" for name in found]
     [(name, controller)] = found.items()
-    where = namespace or await _usual_namespace(fleet, controller, controller.kind)
+    where = namespace or await usual_namespace(fleet, controller, controller.kind)
     listed = await fleet.client(controller, controller.kind).list(controller.kind, where)
     return [f"{name}/{Key.of(obj).name}" for obj in listed]
 
 
-def _spellings(controller: Controller, kind: Kind) -> set[str]:
-    suffixes = ("", f".{kind.group}", f".{kind.version}.{kind.group}")
-    names = {stem + suffix for stem in (kind.name.lower(), kind.plural) for suffix in suffixes}
-    if kind != controller.kind:
-        return names
-    short = controller.model.crd()["spec"]["names"].get("shortNames", ()) if controller.model else ()
-    return {*names, *short, controller.name}
+def _spells(word: str, controller: Controller, kind: Kind) -> bool:
+    own = kind == controller.kind
+    short = controller.model.crd()["spec"]["names"].get("shortNames", ()) if own and controller.model else ()
+    return _stem(word, kind) in (kind.name.lower(), kind.plural, *short) or (own and word == controller.name)
 
 
-async def _short_names(fleet: Fleet, kind: Kind) -> list[str]:
+def _stem(word: str, kind: Kind) -> str:
+    """NAME of `NAME[.VERSION][.GROUP]`, unless the rest is another kind's. As for kubectl, a group's start will do."""
+    stem, _, rest = word.partition(".")
+    return stem if kind.group.startswith(rest.removeprefix(f"{kind.version}.")) else ""
+
+
+async def _served_names(fleet: Fleet, kind: Kind) -> list[str]:
     served = await fleet.resources(fleet.clusters.local, kind.api_version) if kind.cluster == LOCAL else []
-    return [name for each in served if each["name"] == kind.plural for name in each.get("shortNames") or ()]
+    found = (each for each in served if each["name"] == kind.plural)
+    return [name for each in found for name in (each.get("singularName"), *(each.get("shortNames") or ())) if name]
 
 
-async def _usual_namespace(fleet: Fleet, controller: Controller, kind: Kind) -> str:
+async def usual_namespace(fleet: Fleet, controller: Controller, kind: Kind) -> str:
     return fleet.namespace(controller, kind) or await fleet.default_namespace()

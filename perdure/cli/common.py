@@ -60,6 +60,18 @@ Words = Annotated[
     list[str],
     typer.Argument(metavar="KIND/NAME", help="The object. KIND may be a controller's name.", autocompletion=_objects),
 ]
+Several = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[KIND[/NAME] | KIND NAME]...",
+        help="The objects, as for kubectl. KIND may be a controller's name.",
+        autocompletion=_objects,
+        show_default=False,
+    ),
+]
+Selector = Annotated[
+    str, typer.Option("--selector", "-l", help="Only objects with these labels, as for kubectl.", show_default=False)
+]
 Namespace = Annotated[
     str, typer.Option("--namespace", "-n", help="The namespace. Default: the kubeconfig context's.", show_default=False)
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -23,10 +24,13 @@ _STATES = {
     "differs": "differs from what is wanted",
     "missing": "missing",
     "unwanted": "to be deleted",
-    "foreign": "not its own: left alone",
+    "foreign": "foreign: not its own, and left alone",
 }
 _WORKER = {True: "alive", False: "none is alive, so this is how it stood when the last one stopped", None: "unknown"}
 _MOST_OBJECTS = 50
+_COLUMNS = ("type", "status", "reason", "message")
+_STEP = re.compile(r"^[a-z0-9-]+: ")
+_DISTINCTIVE = 20  # a shorter text may be part of another by chance
 
 
 class ExplainSettings(Settings):
@@ -42,7 +46,7 @@ def explain(given: Given, words: Words, namespace: Namespace = "", output: Outpu
     from perdure.admin.explanation import explanation
 
     async def work(fleet: Fleet) -> Json:
-        candidates = await targets.candidates(fleet, words, namespace)
+        candidates = await targets.candidates(fleet, targets.one(words), namespace)
         try:
             await fleet.temporal()
         except UsageError:
@@ -56,6 +60,25 @@ def explain(given: Given, words: Words, namespace: Namespace = "", output: Outpu
         return
     for line in _lines(told):
         say(line)
+
+
+class _Once:
+    """Gives a message in full only the first time. Conditions and Events put the step before it, and may clip it."""
+
+    def __init__(self, why: str) -> None:
+        self._told = {why: "(see Why)"} if why else {}
+
+    def __call__(self, text: str) -> str:
+        bare = _STEP.sub("", text)
+        for told, pointer in self._told.items():
+            for form in (text, bare):
+                if form == told or (form.endswith("…") and told.startswith(form[:-1])):
+                    return text.removesuffix(form) + pointer
+            if len(told) >= _DISTINCTIVE and told in text:
+                return text.replace(told, pointer)
+        if bare:
+            self._told[bare] = "(as above)"
+        return text
 
 
 def _lines(told: Json) -> Iterator[str]:
@@ -76,19 +99,20 @@ def _lines(told: Json) -> Iterator[str]:
         "Temporal UI": url + (" (give --temporal-ui-url for the whole link)" if url.startswith("/") else ""),
     }
     yield from table([(f"{name}:", value) for name, value in fields.items() if value])
+    once = _Once(told["message"] if told["message"] in told["why"] else "")
     yield from _section(
         "Attempts",
-        [(each["step"], f"attempt {each['attempt']}", _attempt(each)) for each in told["attempts"]],
+        [(each["step"], f"attempt {each['attempt']}", _attempt(each, once)) for each in told["attempts"]],
     )
-    columns = ("type", "status", "reason", "message")
-    yield from _section("Conditions", [[str(each.get(name, "")) for name in columns] for each in told["conditions"]])
+    conditions = [[str(each.get(name, "")) for name in _COLUMNS] for each in told["conditions"]]
+    yield from _section("Conditions", [(*cells, once(message)) for *cells, message in conditions])
     yield from _section(
-        "Warnings", [(_ago(each["time"]), each["reason"], each["message"]) for each in told["warnings"]]
+        "Warnings", [(_ago(each["time"]), each["reason"], once(each["message"])) for each in told["warnings"]]
     )
     objects = sorted(told["objects"], key=lambda each: each["state"] == "present")
     more = [(f"and {len(objects) - _MOST_OBJECTS} more", "see -o yaml")] if len(objects) > _MOST_OBJECTS else []
     yield from _section("Objects", [*((_title(o), _STATES[o["state"]]) for o in objects[:_MOST_OBJECTS]), *more])
-    yield from _section("Recent passes, newest first", [row for each in told["passes"] for row in _pass(each)])
+    yield from _section("Recent passes, newest first", [row for each in told["passes"] for row in _pass(each, once)])
     yield from _section("Notes", [(each,) for each in told["notes"]])
 
 
@@ -111,16 +135,16 @@ def _next_try(told: Json) -> str:
     return "when something changes" if told["phase"] in ("Waiting", "Stalled") and told["workerAlive"] else ""
 
 
-def _attempt(attempt: Json) -> str:
-    return f"the last one failed: {attempt['lastFailure']}" if attempt["lastFailure"] else ""
+def _attempt(attempt: Json, once: _Once) -> str:
+    return f"the last one failed: {once(attempt['lastFailure'])}" if attempt["lastFailure"] else ""
 
 
-def _pass(record: Json) -> Iterator[tuple[str, str, str]]:
+def _pass(record: Json, once: _Once) -> Iterator[tuple[str, str, str]]:
     yield _ago(record["time"]), record["phase"], f"woken by: {'; '.join(record['wokenBy'])}"
     for change in record["changes"] or ([] if record["problems"] else ["nothing changed"]):
         yield "", "", f"- {change}"
     for problem in record["problems"]:
-        yield "", "", f"! {problem['step']} {problem['outcome']}: {problem['message']}"
+        yield "", "", f"! {problem['step']} {problem['outcome']}: {once(problem['message'])}"
 
 
 def _until(moment: str) -> float:

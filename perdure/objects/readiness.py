@@ -13,6 +13,8 @@ from perdure.objects.kind import Json, Key, Kind
 NOT_READY = "ChildNotReady"
 """The reason of a wait for a child."""
 
+RUN_AGAIN = "Deleting the Job runs it again"
+
 _UNSEEN = "its controller has not seen it yet"
 _SCHEDULING_SECONDS = 15
 
@@ -31,7 +33,9 @@ def lacks(kind: Kind, child: Json) -> str:
     try:
         return _abnormal(child) or rule(child)
     except _GaveUp as why:
-        raise Refused(f"{kind.name} {Key.of(child)} has failed: {why}", reason="ChildFailed") from None
+        stored_job = kind.resource == "jobs.batch" and "uid" in child["metadata"]  # not one that has expired
+        said = f"{str(why).rstrip('.')}. {RUN_AGAIN}" if stored_job else why
+        raise Refused(f"{kind.name} {Key.of(child)} has failed: {said}", reason="ChildFailed") from None
 
 
 def patience(child: Json) -> float | None:
