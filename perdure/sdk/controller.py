@@ -96,6 +96,8 @@ class Controller:
     """Reshapes each Event before it is recorded, or drops it by returning None."""
     gauges: Sequence[Gauge] = ()
     permissions: Sequence[Permission] = ()
+    may_escalate: bool = True
+    """Whether it gets `bind` and `escalate` if it writes roles or bindings. If not, it grants only what it holds."""
     lifespan: Callable[[Any], AbstractAsyncContextManager[Any]] | None = None
     """It is given the settings, and entered once in each process that runs steps. Its value is `ctx.shared`."""
     records: Sequence[str] = ()
