@@ -121,6 +121,7 @@ def sesame() -> Controller:
         status=write_status,
         refuses=lambda _: False,  # even "invalid" can pass with no event, as when a pinned node port is freed
         permissions=list(granted()),
+        may_escalate=False,
     )
 
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from temporalio.client import Client as TemporalClient
 from temporalio.service import RPCError
 
-from perdure.admin import permissions, workers
+from perdure.admin import granting, permissions, workers
 from perdure.admin.fleet import Fleet
 from perdure.admin.permissions import Rule
 from perdure.base.errors import Unconfigured, UsageError
@@ -131,8 +131,11 @@ class Doctor:
                 wanted = [
                     (at.namespace, rule) for at, rules in needed.items() if at.cluster == cluster for rule in rules
                 ]
-                for check in await _permissions(f"{name}: permissions", cluster, client, wanted):
+                checks = await _permissions(f"{name}: permissions", cluster, client, wanted)
+                for check in checks:
                     yield check
+                for line in granting.described(controller, cluster) if checks[0].result == "ok" else ():
+                    yield Check(f"{name}: permissions", "ok", f"it {line}")
         except ApiError as error:
             yield Check(name, "failed", str(error), "check that the API server is healthy, and try again")
 
@@ -191,6 +194,8 @@ async def _permissions(subject: str, cluster: str, client: Client, wanted: list[
             named = f" named {', '.join(rule.names)}" if rule.names else ""
             scope = f"in the namespace {namespace}" if namespace else "in all namespaces"
             remedy = f"add that to the operator's {'Role' if namespace else 'ClusterRole'}; `perdure rbac` prints it"
+            if "bind" in denied and not rule.names:
+                remedy += '. To need less, name the roles in the controller: Permission(KIND, ["bind"], names=[...])'
             found.append(
                 Check(subject, "failed", f"cannot {', '.join(denied)} {resource}{named} {scope}{where}", remedy)
             )

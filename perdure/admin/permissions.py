@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from perdure.admin import granting
 from perdure.apis.builtin import CRD, EVENT, LEASE, NAMESPACE
 from perdure.objects.kind import LOCAL, Json, Kind
 from perdure.sdk.controller import Controller, Permission, configured
@@ -53,7 +54,9 @@ def rules(
     for need, settings in needs:
         if cluster not in ("", need.kind.cluster):
             continue
-        scope = Scope(need.kind.cluster, configured(need.namespace, settings) if need.kind.namespaced else "")
+        scope = Scope(
+            need.kind.cluster, configured(need.namespace, settings) if granting.holds_in_namespace(need) else ""
+        )
         resource = "/".join(filter(None, (need.kind.plural, need.subresource)))
         verbs[scope, need.kind.group, resource, tuple(sorted(need.names))].update(need.verbs)
 
@@ -69,6 +72,7 @@ def rules(
 
 def _needs(controller: Controller) -> Iterator[Permission]:
     yield from controller.permissions
+    yield from granting.implied(controller)
     for kind, watches in controller.selections.items():
         for watch in watches:
             yield Permission(kind, _READ + _WRITE if watch.writes else _READ, namespace=watch.namespace)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from pydantic import Field, create_model
 
-from perdure.admin import roles
+from perdure.admin import granting, roles
 from perdure.admin.permissions import rules
 from perdure.base.errors import Unconfigured, UsageError
 from perdure.cli.common import Format, emit, note
@@ -59,6 +59,9 @@ def rbac(
 
     for manifest in roles.manifests(Key(namespace, name), needed):
         emit(manifest, Format.YAML, stream=True)
+    for controller in given.chosen:
+        for line in granting.described(controller, cluster):
+            note(f"Note: {controller.name} {line}.")
     for other in others if cluster == LOCAL else ():
         note(f"The {other} cluster needs roles too: add --cluster {other} to print those.")
 
