@@ -139,9 +139,11 @@ class _Family:
     async def _require_ready(self, child: Child) -> None:
         if callable(self.ready):
             if not self.ready(child.obj):
-                raise Waiting(f"{child} is not ready", reason="ChildNotReady")
+                raise Waiting(f"{child} is not ready", reason=readiness.NOT_READY)
         elif lack := readiness.lacks(*child):
-            raise Waiting(f"{child} is not ready: {lack}", reason="ChildNotReady", after=readiness.patience(child.obj))
+            raise Waiting(
+                f"{child} is not ready: {lack}", reason=readiness.NOT_READY, after=readiness.patience(child.obj)
+            )
 
     def _manifests(self, ctx: Context[Any, Any], answer: object) -> Iterator[Child]:
         if isinstance(answer, Mapping | Resource):
