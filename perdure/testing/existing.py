@@ -9,7 +9,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from perdure.apis.builtin import NAMESPACE
-from perdure.durable.names import workflow_id
 from perdure.objects.fields import dig
 from perdure.objects.kind import Json, Key
 from perdure.objects.patches import patched
@@ -58,6 +57,8 @@ class Existing:
 
     def has_workflow(self, name: str, workflow: str) -> bool:
         """Whether a workflow is one of these objects'."""
+        from perdure.durable.names import workflow_id  # pytest imports this module in every project
+
         cluster_id = workflow.split("/")[1]
         return any(
             workflow == workflow_id(controller.name, cluster_id, Key.of(named(each, name)))
