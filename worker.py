@@ -1,6 +1,7 @@
 """Binds each controller's workflow, steps and watches. `python worker.py` is `perdure run`.
 
-Each function imports its own parts, so that a process loads only the controllers that it runs.
+Each function imports its own parts, so that a process loads only the controllers that it runs. None is `strict`:
+like its original, each must work with whichever version of another project's CRDs is installed.
 """
 
 import sys
@@ -34,6 +35,7 @@ def apischeme() -> Controller:
         gauges=[ALL_READY],
         records=[LEDGER, UNCONFIRMED],
         permissions=PERMISSIONS,
+        strict=False,
     )
 
 
@@ -44,7 +46,14 @@ def globalservice() -> Controller:
     # Some clusters demand this of whoever sets blockOwnerDeletion.
     permissions = [Permission(SERVICE, ["update"], subresource="finalizers")]
     return Controller(
-        "globalservice", SERVICE, WORKFLOW, watches=WATCHES, concerns=concerns, status=None, permissions=permissions
+        "globalservice",
+        SERVICE,
+        WORKFLOW,
+        watches=WATCHES,
+        concerns=concerns,
+        status=None,
+        permissions=permissions,
+        strict=False,
     )
 
 
@@ -70,6 +79,7 @@ def resourceimport() -> Controller:
         status=None,
         events=reshape,
         max_retry_delay=5,
+        strict=False,
     )
 
 
@@ -98,6 +108,7 @@ def serviceexport() -> Controller:
         events=events.reshape,
         gauges=GAUGES,
         permissions=[events.PERMISSION],
+        strict=False,
     )
 
 
@@ -121,6 +132,7 @@ def sesame() -> Controller:
         status=write_status,
         refuses=lambda _: False,  # even "invalid" can pass with no event, as when a pinned node port is freed
         permissions=list(granted()),
+        strict=False,
         may_escalate=False,
     )
 

@@ -13,7 +13,9 @@ from perdure.objects.index import Index
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.meta import Condition, Status
 from perdure.objects.model import Model
+from perdure.objects.once import Once
 from perdure.objects.patches import Exactly
+from perdure.objects.references import Refers
 from perdure.objects.resource import Resource
 from perdure.objects.verdicts import with_condition
 from perdure.sdk.children import children
@@ -46,8 +48,10 @@ __all__ = [
     "Limit",
     "Made",
     "Model",
+    "Once",
     "Permission",
     "Problem",
+    "Refers",
     "Refused",
     "Report",
     "Resource",

@@ -18,7 +18,7 @@ async def applied(overlay: Overlay, client: Client, kind: Kind, manifest: Json) 
     key, manifest = Key.of(manifest), patched(manifest, {"metadata": BOOKKEEPING, "status": None})
     live = await client.get(kind, key)
     if live is None:
-        return await overlay.create(client, kind, manifest, strict=True)
+        return await overlay.create(client, kind, manifest, applied=True)
     query = {"dryRun": "All", "fieldValidation": "Strict"}
     # Only whoever set a field removes it by leaving it out, so the manifest is applied as the object was before.
     if last := _last_applied(live):

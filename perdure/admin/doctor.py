@@ -21,6 +21,7 @@ from perdure.objects.kind import LOCAL, Json
 from perdure.runtime.temporal.client import Away, NoNamespace, configuration, connect
 from perdure.runtime.temporal.releases import pollers
 from perdure.sdk.controller import Controller
+from perdure.sdk.watches import Watch
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _WHO = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
@@ -141,7 +142,7 @@ class Doctor:
 
     async def _kinds(self, controller: Controller, clients: dict[str, Client]) -> list[Check]:
         subject, found = f"{controller.name}: CRDs", []
-        for kind, watch in controller.watched.items():
+        for kind, watch in ({kind: Watch(kind) for kind in controller.targets} | controller.watched).items():
             if kind.cluster in clients and not await self._fleet.serves(clients[kind.cluster], kind):
                 message = f"the {kind.cluster} cluster does not serve {kind.resource} in {kind.version}"
                 remedy = f"install it with `perdure crds --install --controllers {controller.name}`, if it is listed by"

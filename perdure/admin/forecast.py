@@ -104,7 +104,7 @@ async def _concerned(fleet: Fleet, manifests: Sequence[Manifest], notes: list[st
     given, bindings, lacking = {_what(each.obj) for each in manifests}, [], []
     for controller in fleet.controllers:
         named = fleet.chosen or bool(controller.model and (controller.kind.group, controller.kind.name) in given)
-        reads = {(kind.group, kind.name) for kind in (*controller.watched, *_checked(controller))}
+        reads = {(kind.group, kind.name) for kind in (*controller.watched, *controller.targets, *_checked(controller))}
         if reads & given and (named or await fleet.could_run(controller)):
             try:
                 bindings.append(fleet.bind(controller))
@@ -140,7 +140,7 @@ async def _locate(fleet: Fleet, bindings: Sequence[Binding], obj: Json) -> tuple
     watched = [
         (binding.clients[kind.cluster], kind)
         for binding in bindings
-        for kind in binding.informers
+        for kind in (*binding.informers, *binding.referred.informers)
         if (kind.group, kind.name) == _what(obj)
     ]
     client, theirs = min(watched, key=lambda each: each[1].cluster != LOCAL, default=(fleet.clusters.local, None))

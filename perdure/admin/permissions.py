@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from perdure.admin import granting
-from perdure.apis.builtin import CRD, EVENT, LEASE, NAMESPACE
+from perdure.apis.builtin import CONTROLLER_REVISION, CRD, EVENT, LEASE, NAMESPACE
 from perdure.objects.kind import LOCAL, Json, Kind
+from perdure.sdk import cascade
 from perdure.sdk.controller import Controller, Permission, configured
 from perdure.sdk.pruning import ChildrenStep
 from perdure.sdk.settings import Settings
@@ -47,8 +48,11 @@ def rules(
     own = [Permission(NAMESPACE, ["get"], names=["kube-system"])]  # for the cluster's id
     if lease_namespace:
         own.append(Permission(LEASE, ["get", "create", "patch"], namespace=lease_namespace))
+    protected = {kind for each in controllers for kind, protects in each.targets.items() if protects}
     needs = [(need, Settings()) for need in own]
-    needs += [(need, settings) for controller, settings in controllers.items() for need in _needs(controller)]
+    needs += [
+        (need, settings) for controller, settings in controllers.items() for need in _needs(controller, protected)
+    ]
 
     verbs: dict[tuple[Scope, str, str, tuple[str, ...]], set[str]] = defaultdict(set)
     for need, settings in needs:
@@ -70,18 +74,24 @@ def rules(
     return found
 
 
-def _needs(controller: Controller) -> Iterator[Permission]:
+def _needs(controller: Controller, protected: set[Kind]) -> Iterator[Permission]:
     yield from controller.permissions
     yield from granting.implied(controller)
     for kind, watches in controller.selections.items():
         for watch in watches:
             yield Permission(kind, _READ + _WRITE if watch.writes else _READ, namespace=watch.namespace)
     namespace = controller.watched[controller.kind].namespace
+    for kind, protects in controller.targets.items():
+        yield Permission(kind, (*_READ, "patch") if protects else _READ, namespace=namespace)
     steps = controller.workflow.steps.values()
+    families = [step.family for step in steps if isinstance(step, ChildrenStep)]
+    if controller.kind.cluster == LOCAL and any(each.held or controller.kind in protected for each in families):
+        home = namespace if controller.kind.namespaced else cascade.HOME
+        yield Permission(CONTROLLER_REVISION, ["get", "create", "delete"], namespace=home)
     annotates = controller.records or any(step.remote or step.watches for step in steps)  # records and claims
     if controller.finalizer or (annotates and controller.kind.cluster == LOCAL):
         yield Permission(controller.kind, ["patch"], namespace=namespace)
-    for kind in (kind for step in steps if isinstance(step, ChildrenStep) for kind in step.family.kinds):
+    for kind in (kind for family in families for kind in family.kinds):
         if kind.cluster == controller.kind.cluster and (kind.namespaced or not controller.kind.namespaced):
             # Some clusters ask for this of a reference that blocks its owner's deletion.
             yield Permission(controller.kind, ["update"], namespace=namespace, subresource="finalizers")

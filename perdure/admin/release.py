@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from temporalio.service import RPCError, RPCStatusCode
@@ -12,13 +13,15 @@ from temporalio.service import RPCError, RPCStatusCode
 from perdure.admin import workers
 from perdure.admin.fleet import Fleet
 from perdure.base.errors import UsageError
+from perdure.kube.client import Client
 from perdure.objects import verdicts
 from perdure.objects.errors import ApiError, KindMissing, NotFound
 from perdure.objects.fields import finalizers_of, terminating
-from perdure.objects.kind import LOCAL, Json, Key
+from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import difference
 from perdure.runtime.temporal.workflows import Workflows
 from perdure.sdk.controller import Controller
+from perdure.sdk.references import protection
 
 T = TypeVar("T")
 
@@ -63,15 +66,36 @@ async def release(fleet: Fleet, controller: Controller, held: Iterable[Json], *,
 
     async def let_go(obj: Json) -> None:
         try:
-            await _edit(fleet, controller, obj, _without_verdict, "status")
-            if not keep_finalizers and await _edit(fleet, controller, obj, _without_finalizer):
+            edit = partial(_edit, fleet.client(controller, controller.kind), controller.kind, obj)
+            await edit(partial(_without_verdict, controller), "status")
+            if not keep_finalizers and await edit(partial(_without_finalizer, controller)):
                 released.finalizers += 1
                 released.unfinished += [Key.of(obj)] if terminating(obj) else []
         except ApiError as error:
             released.errors.append(str(error))
 
     await _each(held, let_go)
+    for kind in (kind for kind, protects in controller.targets.items() if protects and not keep_finalizers):
+        try:
+            released.finalizers += await _unprotect(fleet, controller, kind)
+        except KindMissing:
+            pass
+        except ApiError as error:
+            released.errors.append(str(error))
     return released
+
+
+async def _unprotect(fleet: Fleet, controller: Controller, kind: Kind) -> int:
+    """Takes the controller's finalizer off the objects that its own refer to, or did."""
+    client, ours, count = fleet.client(controller, kind), protection(controller, fleet.settings(controller), kind), 0
+
+    def unprotected(obj: Json) -> Json:
+        others = [each for each in finalizers_of(obj) if each != ours]
+        return difference(obj, {"metadata": {"finalizers": others, "annotations": {ours: None}}})
+
+    async for page in client.pages(kind, fleet.namespace(controller, controller.kind)):
+        count += sum([await _edit(client, kind, obj, unprotected) for obj in page["items"]])
+    return count
 
 
 async def _end_workflows(workflows: Workflows) -> int:
@@ -107,17 +131,13 @@ def _without_verdict(controller: Controller, obj: Json) -> Json:
 
 
 async def _edit(
-    fleet: Fleet,
-    controller: Controller,
-    listed: Json,
-    change: Callable[[Controller, Json], Json],
-    subresource: str = "",
+    client: Client, kind: Kind, listed: Json, change: Callable[[Json], Json], subresource: str = ""
 ) -> bool:
     """Whether there was something to change."""
-    client, kind, key = fleet.client(controller, controller.kind), controller.kind, Key.of(listed)
+    key = Key.of(listed)
     obj: Json | None = listed
     for left in reversed(range(_TRIES)):
-        if obj is None or not (patch := change(controller, obj)):
+        if obj is None or not (patch := change(obj)):
             break
         pinned = {**patch.get("metadata", {}), "resourceVersion": obj["metadata"]["resourceVersion"]}
         try:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from perdure.base.origin import at, here
 from perdure.base.report import sooner
 
 NO_TURN, EARLIER_CALL = "WaitingForTurn", "EarlierCallRunning"
@@ -62,6 +63,15 @@ class Refused(StepError):
 
 class Failed(StepError):
     """The step is retried with back-off. Any other exception means the same, without a chosen message."""
+
+
+class Slip(Refused):
+    """A mistake in a controller's code. `origin` is its file and line: by default, those that are running."""
+
+    REASON = "ControllerBug"
+
+    def __init__(self, message: str, origin: str | None = None) -> None:
+        super().__init__(message + at(here() if origin is None else origin), reason=self.REASON)
 
 
 class InvalidObject(Refused):

@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Iterable
 from functools import partial
+from itertools import takewhile
 from pathlib import PurePath
 from types import FrameType
 from typing import Any
@@ -22,7 +23,10 @@ def where(error: BaseException) -> str:
 
 def here() -> str:
     """The author's line that is running."""
-    frames = traceback.walk_stack(sys._getframe())
+    stack = traceback.walk_stack(sys._getframe())
+    frames = takewhile(
+        lambda each: package_of(each[0].f_globals) != "asyncio", stack
+    )  # beyond is whoever runs the loop
     return next((place(frame.f_globals, line) for frame, line in frames if _package(frame)), "")
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 import re
+from collections.abc import Iterable
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # Not all punctuation, as CommonMark allows: the Temporal UI would show the backslash before any other character.
@@ -23,3 +25,8 @@ def clip(text: str, size: int) -> str:
     """At most `size` bytes of UTF-8."""
     encoded = text.encode(errors="replace")
     return encoded.decode() if len(encoded) <= size else encoded[: size - 3].decode(errors="ignore") + "…"
+
+
+def instead_of(word: object, known: Iterable[str]) -> str:
+    """A sentence that names what was probably meant, or nothing."""
+    return "".join(f"Write {each}" for each in difflib.get_close_matches(str(word), sorted(known), 1))

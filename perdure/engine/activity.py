@@ -26,7 +26,8 @@ from perdure.engine.binding import Binding
 from perdure.engine.leaving import leave
 from perdure.engine.plan import Outlook, make_plan, step_named
 from perdure.engine.rehearsal import Check, Rehearsal
-from perdure.engine.step import Ending, expected, judge, reporter, run_step, time_limit
+from perdure.engine.reporting import has_status, reporter
+from perdure.engine.step import Ending, expected, judge, run_step, time_limit
 from perdure.objects.kind import Key
 from perdure.objects.names import SUSPEND
 from perdure.sdk.steps import StepFunction
@@ -103,7 +104,7 @@ class Activity:
         plan.stages, plan.problems, plan.after = outlook.stages, outlook.problems, outlook.after
         if not check:
             _log_standstill(outlook)
-        plan.has_status = subject.mode == "ensure" and binding.controller.status is not None
+        plan.has_status = has_status(binding.controller, subject)
         plan.observes, plan.drifted = binding.controller.observes, sorted(rehearsal.drifted)
         plan.check_every = binding.check_every if subject.mode in ("ensure", "delete") else None
         if subject.mode == "gone":

@@ -11,10 +11,13 @@ from perdure.durable.display import title
 from perdure.durable.messages import Mode, Subject, Versions
 from perdure.engine.allowance import Pace
 from perdure.engine.blocking import Blockers
-from perdure.engine.cache import Cached, selection_of
+from perdure.engine.cache import Cached, selection_of, watch_name
 from perdure.engine.calls import Calls
 from perdure.engine.events import Recorder
 from perdure.engine.followers import Followers
+from perdure.engine.lookout import Lookout
+from perdure.engine.memories import Memories
+from perdure.engine.referred import Referred
 from perdure.engine.repeats import Fights, Futile
 from perdure.engine.restless import Restless
 from perdure.engine.threads import Threads
@@ -51,6 +54,12 @@ class Binding:
             self.cache[kind], self.informers[kind] = Cached(kind, informers), informers[0]
         self.watches = {name: each for cached in self.cache.values() for name, each in cached.informers.items()}
         """Every watch, by name."""
+        own = self.informers[controller.kind]
+        self.referred = Referred(controller, settings, own, clusters, self.clients)
+        self.watches |= {self.name_of(each): each for each in self.referred.informers.values()}
+        self.lookout = Lookout(self)
+        self.routed: Recent[Hashable, None] = Recent(20_000)
+        """The versions of objects for which `wakes` has worked."""
         self.max_retry_delay: float = configured(controller.max_retry_delay, settings)
         self.check_every: float | None = configured(controller.check_every, settings)
         self.recorder = Recorder(controller.name, self.clients)
@@ -65,7 +74,8 @@ class Binding:
         """The value of the lifespan, once that has been entered."""
         self.calls = Calls(controller, self)
         self.followers = Followers()
-        self.informers[controller.kind].listeners.append(self.followers)
+        self.memories = Memories()
+        own.listeners += [self.followers, self.memories]
         self.superseded: Callable[[], Awaitable[bool]] = _never
         """Whether a newer release runs beside this one."""
         self.beside: Sequence[Binding] = ()
@@ -94,12 +104,13 @@ class Binding:
 
     def needed(self) -> dict[str, Informer]:
         """The watches, without those of optional kinds that are not served."""
-        watched = self.controller.watched
+        optional = {kind for kind, watch in self.controller.watched.items() if watch.optional}
         return {
-            name: each
-            for name, each in self.watches.items()
-            if not (each.missing and watched[each.selection.kind].optional)
+            name: each for name, each in self.watches.items() if not (each.missing and each.selection.kind in optional)
         }
+
+    def name_of(self, referred: Informer) -> str:
+        return f"{watch_name(referred.selection.kind)}#referred"
 
     def kind_of(self, key: Key) -> Kind | None:
         """None for a sweep of a kind that this release no longer watches."""

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from perdure.engine.reads import Reads
+from perdure.engine.lookups import Lookups
 from perdure.engine.rehearsal import Check, Rehearsal, Work
 from perdure.kube.informer import Informer
+from perdure.objects.errors import ApiError
 from perdure.objects.kind import Json, Key, Kind
+from perdure.sdk import slips
 from perdure.sdk.access import Call, Write
 from perdure.sdk.context import Context
 from perdure.sdk.steps import StepFunction
@@ -43,7 +45,7 @@ class _Trial(Check):
             raise Work
 
 
-async def run_guarded(access: Reads, ctx: Context[Any, Any], run: StepFunction) -> None:
+async def run_guarded(access: Lookups, ctx: Context[Any, Any], run: StepFunction) -> None:
     binding, slot = access.binding, access.slot
     await access.follow_calls(ctx)
     binding.blockers.require_rested(slot)
@@ -51,15 +53,18 @@ async def run_guarded(access: Reads, ctx: Context[Any, Any], run: StepFunction) 
         if binding.restless.suspects(slot):
             writes = [await _first_write(access, ctx, run) for _ in range(2)]
             binding.restless.compare(slot, *writes)
-        await run(ctx)
+        try:
+            await slips.checked(ctx, run, ctx)
+        except ApiError as error:
+            raise slips.misspelt(error, run) from None
 
 
-async def _first_write(access: Reads, ctx: Context[Any, Any], run: StepFunction) -> Write | None:
+async def _first_write(access: Lookups, ctx: Context[Any, Any], run: StepFunction) -> Write | None:
     trial = _Trial(access.binding, access.key, access.versions)
     trial.mask, trial.unreachable, trial.may_ask = access.mask, access.unreachable, not isinstance(access, Rehearsal)
     trial.begin(access.step, ctx.kind, ctx.raw)
     try:
-        await run(trial.context())
+        await slips.checked(ctx := trial.context(), run, ctx)
     except Work as work:
         if trial.asked and not trial.may_ask:
             raise  # only the step's own activity can tell

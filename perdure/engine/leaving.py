@@ -6,7 +6,7 @@ from typing import Any
 
 from perdure.durable.names import REPORT
 from perdure.engine.binding import Binding
-from perdure.engine.reads import Reads
+from perdure.engine.lookups import Lookups
 from perdure.engine.step import Ending, Overtaken, call_step
 from perdure.objects import verdicts
 from perdure.objects.kind import Key
@@ -19,7 +19,7 @@ def is_awaited(binding: Binding, key: Key) -> bool:
     return bool(obj and binding.controller.name in verdicts.named(obj))
 
 
-async def leave(access: Reads) -> Ending | None:
+async def leave(access: Lookups) -> Ending | None:
     """None if the object has changed meanwhile."""
     binding, controller = access.binding, access.binding.controller
     if access.key.kind:

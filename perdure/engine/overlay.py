@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterator
 
 from perdure.apis.builtin import NAMESPACE, SERVICE
-from perdure.kube.client import DRY_RUN, MERGE, Client, path
+from perdure.kube.client import MERGE, Client, path, writing
 from perdure.objects.errors import ApiError, KindMissing, NotFound
 from perdure.objects.fields import dig, held, timestamp
 from perdure.objects.kind import Json, Key, Kind
@@ -40,12 +40,14 @@ class Overlay:
         known = self.of(client, kind.resource)
         return known[key] if key in known else await client.get(kind, key)
 
-    async def create(self, client: Client, kind: Kind, wanted: Json, *, strict: bool = False) -> Json:
-        """What would be stored. Unless `strict`, only content that the server rejects is an error."""
+    async def create(
+        self, client: Client, kind: Kind, wanted: Json, *, strict: bool = False, applied: bool = False
+    ) -> Json:
+        """What would be stored. Unless a person has `applied` it, only content that the server rejects is an error."""
         key, wanted = Key.of(wanted), plain(wanted)
         replaces = key in self.of(client, kind.resource)
         early = bool(self.of(client, NAMESPACE.resource).get(Key("", key.namespace)))
-        query = {**DRY_RUN, "fieldValidation": "Strict"} if strict else DRY_RUN
+        query = writing(dry_run=True, strict=strict or applied)
 
         async def attempt(namespace: str) -> Json:
             body = patched(wanted, {"metadata": {"namespace": namespace or None}})
@@ -62,7 +64,7 @@ class Overlay:
                 stored = await attempt("default")  # its own namespace is not there yet
         except ApiError as error:
             taken = error.status == 409
-            excused = replaces or (early and taken) or not (strict or taken or _would_recur(error, early))
+            excused = replaces or (early and taken) or not (applied or taken or _would_recur(error, early))
             if not excused:
                 raise
             made = {"uid": str(uuid.uuid4()), "creationTimestamp": timestamp(), "generation": 1}
@@ -71,7 +73,7 @@ class Overlay:
         self.invented.update(_invented(kind, wanted, stored))
         return stored
 
-    async def update(self, client: Client, write: Write, before: Json) -> Json | None:
+    async def update(self, client: Client, write: Write, before: Json, *, strict: bool) -> Json | None:
         """What would be stored. None if this lets a terminating object go."""
         kind, key, patch = write.kind, write.key, write.patch
         after = patched(before, patch)
@@ -80,8 +82,9 @@ class Overlay:
         if key in self.of(client, kind.resource):
             return after  # the server would start from another object
         target = path(kind, key) + (f"/{write.subresource}" if write.subresource else "")
+        query = writing(dry_run=True, strict=strict and not write.subresource)
         try:
-            return await client.request("PATCH", target, f"update {kind.name} {key}", patch, DRY_RUN, MERGE)
+            return await client.request("PATCH", target, f"update {kind.name} {key}", patch, query, MERGE)
         except ApiError as error:
             if _would_recur(error, early=False):
                 raise
@@ -94,7 +97,7 @@ def lacks_namespace(error: ApiError) -> bool:
 
 def _would_recur(error: ApiError, early: bool) -> bool:
     """Not so a missing permission, which may be this user's alone, or a webhook that refuses dry runs."""
-    lasting = error.status in (0, 413, 422) or isinstance(error, KindMissing)
+    lasting = error.status in (0, 413, 422) or isinstance(error, KindMissing) or bool(error.unknown_fields)
     return lasting or (not early and (lacks_namespace(error) or error.namespace_terminating))
 
 

@@ -11,14 +11,19 @@ from perdure.durable.messages import PlannedStage, Subject
 from perdure.durable.names import REPORT
 from perdure.durable.stages import in_turn
 from perdure.engine import records
-from perdure.engine.reads import Reads
+from perdure.engine.lookups import Lookups
 from perdure.engine.rehearsal import Check, Work
-from perdure.engine.step import call_step, look, must_restore, reporter
+from perdure.engine.reporting import reporter
+from perdure.engine.step import call_step, look, must_restore
 from perdure.objects.fields import finalizers_of
 from perdure.objects.kind import Json
-from perdure.sdk import leftovers
+from perdure.sdk import keeping, leftovers, references
 from perdure.sdk.context import Context
-from perdure.sdk.steps import LEFTOVERS, RESTORE, Stage, Step, StepFunction, remove_finalizer
+from perdure.sdk.steps import RESTORE, Stage, Step, StepFunction, remove_finalizer
+
+_ADDED = {
+    each.name: each for stage in (references.RESOLVING, leftovers.STAGE, references.HOLDING) for each in stage.steps
+}
 
 
 @dataclass
@@ -32,29 +37,33 @@ class Outlook:
     """The first thing to do, in a step or in the status."""
 
 
-def stages_for(access: Reads, subject: Subject, obj: Json) -> Sequence[Stage]:
+def stages_for(access: Lookups, subject: Subject, obj: Json) -> Sequence[Stage]:
     controller = access.binding.controller
     if subject.mode not in ("ensure", "delete"):
         return controller.workflow.sweep if subject.mode == "sweep" else ()
     restoring = must_restore(access, obj)
     stages = [Stage(_restoring(access))] if restoring else []
+    if subject.mode == "ensure" and controller.targets:
+        stages.append(references.RESOLVING)
     stages += controller.ensure if subject.mode == "ensure" else controller.workflow.delete
     # Once the records are back, they may show leftovers that the object does not show now.
     if restoring or leftovers.has_leftovers(controller, obj):
         stages.append(leftovers.STAGE)
     if subject.mode == "delete" and controller.releases in finalizers_of(obj):
         stages.append(Stage(remove_finalizer))
+    if controller.postpones(obj):
+        stages.append(references.HOLDING)
     return stages
 
 
-def step_named(access: Reads, name: str) -> Step | None:
+def step_named(access: Lookups, name: str) -> Step | None:
     """None for a step that another release planned, and that this one does not have."""
     if name == RESTORE:
         return _restoring(access)
-    return leftovers.STEP if name == LEFTOVERS else access.binding.controller.workflow.steps.get(name)
+    return _ADDED.get(name) or access.binding.controller.workflow.steps.get(name)
 
 
-def _restoring(access: Reads) -> Step:
+def _restoring(access: Lookups) -> Step:
     async def restore(ctx: Context[Any, Any]) -> None:
         await ctx.update(ctx.kind, ctx.raw, records.restoration(ctx.controller, ctx.raw, access.records))
 
@@ -66,7 +75,7 @@ async def make_plan(access: Check) -> Outlook:
     controller = access.binding.controller
     subject, obj = await look(access)
     outlook = Outlook(subject)
-    if obj is None or subject.mode in ("gone", "suspended"):
+    if obj is None or subject.mode == "gone":
         return outlook
     for stage in in_turn(stages_for(access, subject, obj), outlook.problems):
         steps = list(stage.steps)
@@ -79,6 +88,19 @@ async def make_plan(access: Check) -> Outlook:
         if subject.mode == "delete" and not outlook.problems:
             subject.mode = "gone"  # only other controllers' finalizers hold it
     return outlook
+
+
+async def needs_repair(access: Check, step: str) -> bool:
+    """Whether a child must be repaired that comes after a step which is not done."""
+
+    async def keep_up(ctx: Context[Any, Any]) -> None:
+        await keeping.keep_up(ctx, [Problem(step, "failed", "", "")])
+
+    subject, obj = await look(access)
+    outlook = Outlook(subject)
+    if obj and subject.mode == "ensure":
+        await _has_work(access, obj, REPORT, keep_up, outlook)
+    return bool(outlook.work and outlook.work.write)
 
 
 async def _has_work(access: Check, obj: Json, step: str, run: StepFunction, outlook: Outlook) -> bool:

@@ -14,10 +14,12 @@ from perdure.durable.calls import STEP_SECONDS
 from perdure.durable.names import REPORT
 from perdure.durable.stages import in_turn
 from perdure.engine.binding import Binding
+from perdure.engine.lookups import Lookups
 from perdure.engine.overlay import Overlay, Place
 from perdure.engine.plan import stages_for
-from perdure.engine.reads import Reads, Seen
-from perdure.engine.step import Ending, Overtaken, judge, look, reporter, run_step
+from perdure.engine.reads import Seen
+from perdure.engine.reporting import reporter
+from perdure.engine.step import Ending, Overtaken, judge, look, run_step
 from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError
 from perdure.objects.fields import has_labels
@@ -82,7 +84,7 @@ class Findings:
     """Objects for which an outside change was withheld, and which so lack its result."""
 
 
-class Preview(Reads):
+class Preview(Lookups):
     keeps_records = False
 
     def __init__(self, binding: Binding, key: Key, findings: Findings) -> None:
@@ -133,6 +135,9 @@ class Preview(Reads):
         ]
         return sorted(found, key=Key.of)
 
+    async def get_referred(self, kind: Kind, key: Key) -> Json | None:
+        return await self.get(kind, key, True)
+
     def see(self, kind: Kind, key: Key, obj: Json | None, gone_version: float = 0) -> None:
         if key not in self._overlaid(kind):
             super().see(kind, key, obj, gone_version)
@@ -153,7 +158,11 @@ class Preview(Reads):
         elif before is None:
             raise Overtaken(f"{kind.name} {key} has gone")
         else:
-            stored = await self._overlay.update(client, write, before) if write.verb == "update" else None
+            stored = (
+                await self._overlay.update(client, write, before, strict=self.binding.controller.strict)
+                if write.verb == "update"
+                else None
+            )
         if stored:
             self.binding.futile.learn(write, stored)
         self._overlay.put(client, kind, key, stored)
@@ -192,7 +201,8 @@ class Preview(Reads):
 
     async def _create(self, write: Write) -> Json:
         try:
-            return await self._overlay.create(self.binding.clients[write.kind.cluster], write.kind, write.wanted)
+            client, strict = self.binding.clients[write.kind.cluster], self.binding.controller.strict
+            return await self._overlay.create(client, write.kind, write.wanted, strict=strict)
         except ApiError as error:
             # As in a real pass, a namesake that the watch hides becomes visible to the step.
             if error.status in (409, 422) and await self.get_live(write.kind, write.key):

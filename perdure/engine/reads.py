@@ -19,12 +19,14 @@ from perdure.engine.cache import Cached
 from perdure.engine.events import Said, slot_of
 from perdure.engine.threads import Lane, Turn
 from perdure.kube.informer import Informer
+from perdure.kube.packing import Packed
 from perdure.objects.errors import ApiError, KindMissing
-from perdure.objects.fields import has_labels, selector, version_of
+from perdure.objects.fields import is_selected, selector, version_of
 from perdure.objects.index import Index
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.layout import Layout
 from perdure.objects.managers import thin_out
+from perdure.objects.once import Once, made
 from perdure.objects.patches import plain
 from perdure.objects.refusals import due_to_namesake
 from perdure.objects.secrets import is_secret, shown_by, values_of
@@ -80,10 +82,6 @@ class Reads(ABC):
         """This step, for this generation of the object."""
         return slot_of(self.subject, self.step)
 
-    def context(self) -> Context[Any, Any]:
-        binding = self.binding
-        return Context(binding.controller, binding.settings, self.key._replace(kind=""), self.kind, self.subject, self)
-
     def end(self) -> None:
         """The step has run to its end, well or badly."""
         self.binding.recorder.stand(self.subject, self.step, frozenset(self.said))
@@ -92,7 +90,9 @@ class Reads(ABC):
         if live or kind not in self.binding.informers:
             return await self.get_live(kind, key)
         cache = await self.caught_up(kind)
-        cached = cache.get(key) if cache else None
+        return self.newest(kind, key, cache.get(key) if cache else None)
+
+    def newest(self, kind: Kind, key: Key, cached: Json | None) -> Json | None:
         seen = self.seen.get(kind, {}).get(key)
         return self.concealed(kind, _newer(seen, cached) if seen else cached)
 
@@ -105,10 +105,7 @@ class Reads(ABC):
         if live or kind not in self.binding.informers:
             return await self.select_live(kind, namespace, labels)
 
-        def selected(obj: Json) -> bool:
-            return namespace in ("", obj["metadata"].get("namespace")) and has_labels(obj, labels)
-
-        cache = await self.caught_up(kind)
+        cache, selected = await self.caught_up(kind), partial(is_selected, namespace=namespace, labels=labels)
         return self._amended(kind, cache.scan(selected) if cache else [], selected)
 
     def blank(self, kind: Kind) -> bool:
@@ -167,16 +164,19 @@ class Reads(ABC):
         """The kind's cache, once it is as new as this pass needs. None for an optional kind that is not served."""
         cache = self.binding.cached(kind)
         for name, informer in cache.informers.items():
-            version = 0 if name in self.unreachable else self.versions.get(name, 0)
-            if not informer.has(version) and (version or not (informer.missing and self._optional(kind))):
-                try:
-                    await self.await_watch(informer, version)
-                except KindMissing:
-                    if not self._optional(kind):
-                        raise
-                if version and not informer.has(version):
-                    self.unreachable.add(name)
+            await self.reach(kind, name, informer)
         return None if self.binding.informers[kind].missing and self._optional(kind) else cache
+
+    async def reach(self, kind: Kind, name: str, informer: Informer) -> None:
+        version = 0 if name in self.unreachable else self.versions.get(name, 0)
+        if not informer.has(version) and (version or not (informer.missing and self._optional(kind))):
+            try:
+                await self.await_watch(informer, version)
+            except KindMissing:
+                if not self._optional(kind):
+                    raise
+            if version and not informer.has(version):
+                self.unreachable.add(name)
 
     async def view_caught_up(self) -> None:
         """For what reads through the `View`. A watch that is broken is left to the steps that need it."""
@@ -235,10 +235,18 @@ class Reads(ABC):
         """Raises if the server would refuse a creation even without the object in its way."""
         self.concealed(write.kind, write.wanted)
         try:
-            await self.binding.clients[write.kind.cluster].create(write.kind, plain(write.wanted), dry_run=True)
+            client, strict = self.binding.clients[write.kind.cluster], self.binding.controller.strict
+            await client.create(write.kind, plain(write.wanted), dry_run=True, strict=strict)
         except ApiError as error:
             if not due_to_namesake(error):
                 raise
+
+    @property
+    def memory(self) -> Packed:
+        return self.binding.memories.of(self.key)
+
+    def invent(self, once: Once) -> Any:
+        return made(once)
 
     def active(self) -> bool:
         return True

@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from perdure.base.errors import Interruption
-from perdure.engine.reads import Reads
+from perdure.engine.lookups import Lookups
 from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.layout import Layout
+from perdure.objects.once import Once, placeholder
 from perdure.sdk.access import Aftermath, Call, Notice, Write
 from perdure.sdk.context import Context
 
@@ -25,7 +26,7 @@ class Work(Interruption):
         self.write = write
 
 
-class Check(Reads):
+class Check(Lookups):
     """A rehearsal that may look at anything: the server, and outside systems."""
 
     async def layout(self, kind: Kind) -> Layout:
@@ -35,6 +36,9 @@ class Check(Reads):
                 return self.binding.layouts[kind.cluster].known(kind) or await super().layout(kind)
         except TimeoutError:
             raise Work from None
+
+    def invent(self, once: Once) -> Any:
+        return placeholder(once)
 
     def warn(self, message: str) -> None:
         pass

@@ -5,20 +5,22 @@ from __future__ import annotations
 import asyncio
 import logging
 import traceback
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from perdure.base.errors import Failed, Interruption, InvalidObject, StepError, leaves, soonest_wait
+from perdure.base.origin import at, where
 from perdure.base.redaction import masking, redact
-from perdure.base.report import Problem, Report, gravest_first, sooner
+from perdure.base.report import Problem, sooner
 from perdure.base.text import clip
 from perdure.durable.messages import Subject
 from perdure.durable.names import REPORT
 from perdure.engine import records
 from perdure.engine.guards import run_guarded
-from perdure.engine.reads import Reads
+from perdure.engine.lookout import BACKSTOP_SECONDS
+from perdure.engine.lookups import Lookups
 from perdure.objects.errors import ApiError
 from perdure.objects.kind import Json, Key
 from perdure.sdk.context import Context
@@ -50,7 +52,7 @@ class Ending:
     error: Exception | None = None
 
 
-async def look(access: Reads) -> tuple[Subject, Json | None]:
+async def look(access: Lookups) -> tuple[Subject, Json | None]:
     """The workflow's object, and what is to be done with it."""
     binding, key = access.binding, access.key
     kind = binding.kind_of(key)
@@ -67,7 +69,7 @@ async def look(access: Reads) -> tuple[Subject, Json | None]:
     return binding.subject(key, obj, owed=owed), obj
 
 
-def must_restore(access: Reads, obj: Json) -> bool:
+def must_restore(access: Lookups, obj: Json) -> bool:
     return (
         access.keeps_records
         and not access.key.kind
@@ -76,7 +78,7 @@ def must_restore(access: Reads, obj: Json) -> bool:
 
 
 async def run_step(
-    access: Reads, step: str, run: StepFunction, seconds: float | None, planned: Subject | None = None
+    access: Lookups, step: str, run: StepFunction, seconds: float | None, planned: Subject | None = None
 ) -> Ending | None:
     """None if the object has gone, or is no longer as it was `planned`."""
     with masking(access.mask):
@@ -107,7 +109,7 @@ async def time_limit(seconds: float | None) -> AsyncIterator[None]:
         raise Failed(f"it took longer than {seconds} s") from None
 
 
-async def call_step(access: Reads, obj: Json, step: str, run: StepFunction) -> Ending:
+async def call_step(access: Lookups, obj: Json, step: str, run: StepFunction) -> Ending:
     controller = access.binding.controller
     access.begin(step, access.binding.kind_of(access.key) or controller.kind, obj)
     ctx, error = access.context(), None
@@ -122,7 +124,11 @@ async def call_step(access: Reads, obj: Json, step: str, run: StepFunction) -> E
             error = None if step == REPORT else _with_way_out(error, ctx)
         ending = judge(controller, step, error, ctx, access.reminder) if error else Ending()
     access.end()
-    return replace(ending, after=sooner(ending.after, _DEFERRED_SECONDS)) if access.deferred else ending
+    unwatched = {} if ending.problem and ending.problem.outcome == "failed" else access.unwatched()
+    access.binding.lookout.note(access.key, step, unwatched)
+    timers = (_DEFERRED_SECONDS if access.deferred else None, BACKSTOP_SECONDS if unwatched else None)
+    # A report that is done may still have children to come back to.
+    return replace(ending, after=sooner(ending.after, *timers, access.reminder if step == REPORT else None))
 
 
 def _ordinary(raised: BaseException) -> Exception:
@@ -154,29 +160,18 @@ def judge(
     errors = list(leaves(raised))
     outcome, error = controller.gravest(errors, ctx.kind if ctx else controller.kind, ctx.raw if ctx else None)
     reason = clip(redact(str(getattr(error, "reason", ""))), _LONGEST_REASON) if isinstance(error, StepError) else ""
-    said = str(traceback.TracebackException.from_exception(error, lookup_lines=False))  # its `__str__` may be broken
-    text = said if expected(error) else ": ".join(filter(None, (type(error).__name__, said)))
+    origin = "" if expected(error) or not controller.strict else at(where(error))
+    text = clip(redact(described(error)), _LONGEST_MESSAGE - len(origin)) + origin
     if (after := sooner(reminder, soonest_wait(errors))) is not None:
         after = min(max(_SHORTEST_WAIT, after), _LONGEST_WAIT)
-    return Ending(Problem(step, outcome, reason, clip(redact(text), _LONGEST_MESSAGE)), after, error)
+    return Ending(Problem(step, outcome, reason, text), after, error)
+
+
+def described(error: Exception) -> str:
+    said = str(traceback.TracebackException.from_exception(error, lookup_lines=False))  # its `__str__` may be broken
+    return said if expected(error) else ": ".join(filter(None, (type(error).__name__, said)))
 
 
 def expected(error: Exception) -> bool:
     """Whether an error's text is meant for the object's owner, and its traceback is of no use."""
     return isinstance(error, StepError | ApiError)
-
-
-def reporter(controller: Controller, subject: Subject, problems: Sequence[Problem]) -> StepFunction:
-    """The last step of a pass, which tells the object's owner how it went."""
-    status = None if subject.mode == "sweep" else controller.status
-
-    async def report(ctx: Context[Any, Any]) -> None:
-        for problem in problems:
-            if problem.reason == InvalidObject.REASON:
-                await ctx.event(problem.reason, problem.message, warning=True)
-            elif problem.outcome == "failed" and controller.status is None:
-                await ctx.event("ReconcileFailed", f"{problem.step}: {problem.message}", warning=True)
-        if status and (problems or subject.mode == "ensure"):
-            await status(ctx, Report(gravest_first(problems)))
-
-    return report

@@ -15,7 +15,7 @@ from perdure.engine import records
 from perdure.engine.attempts import Attempt, Lapsed
 from perdure.engine.binding import Binding
 from perdure.engine.calls import claims_alone_differ, unclaimed
-from perdure.engine.reads import Reads
+from perdure.engine.lookups import Lookups
 from perdure.engine.repeats import accusation
 from perdure.engine.step import Overtaken
 from perdure.kube.informer import Informer
@@ -33,7 +33,7 @@ _SECOND_LOOK_SECONDS = 2
 _DECISIVE = ("uid", "generation", "deletionTimestamp", "labels", "finalizers")
 
 
-class Writes(Reads):
+class Writes(Lookups):
     def __init__(self, binding: Binding, task: Task, attempt: Attempt) -> None:
         super().__init__(binding, task.key, dict(task.versions))
         self.changes: list[str] = []
@@ -103,16 +103,19 @@ class Writes(Reads):
 
     async def _send(self, write: Write, own: bool) -> Json:
         client = self.binding.clients[write.kind.cluster]
+        strict = self.binding.controller.strict and not write.subresource  # a status is checked against its model
         self.concealed(write.kind, write.wanted)
         if not (own and self._acted):  # what a call has done is noted even late, or it would be done again
             self._require_active()
         try:
             if write.current is None:
-                return await client.create(write.kind, plain(write.wanted))
+                return await client.create(write.kind, plain(write.wanted), strict=strict)
             patch = write.patch
             if own and not self.key.kind:
                 patch = records.stamped(self.binding.controller, write.current, self.records, patch)
-            return await client.patch(write.kind, write.key, pinned(patch, write.current), write.subresource)
+            return await client.patch(
+                write.kind, write.key, pinned(patch, write.current), write.subresource, strict=strict
+            )
         except ApiError as error:
             try:
                 await self._look_again(write, error)
@@ -217,7 +220,10 @@ class Writes(Reads):
         self.written = newest(self.written, dict.fromkeys(self._holding(kind, obj, before), version_of(obj)))
 
     def _holding(self, kind: Kind, *objects: Json | None) -> list[str]:
-        return list(self.binding.cache[kind].holding(*objects)) if kind in self.binding.cache else []
+        binding, referred = self.binding, self.binding.referred.informers.get(kind)
+        names = list(binding.cache[kind].holding(*objects)) if kind in binding.cache else []
+        wanted = referred and any(obj and referred.wants(obj) for obj in objects)
+        return [*names, binding.name_of(referred)] if referred and wanted else names
 
     def _changed(self, description: str, verb: str) -> None:
         # This cache may be ahead of the signal, and a replica that had only come that far would undo the change.

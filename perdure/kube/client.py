@@ -73,14 +73,14 @@ class Client:
     async def list(self, kind: Kind, namespace: str = "", query: Query | None = None) -> list[Json]:
         return [item async for page in self.pages(kind, namespace, query) for item in page["items"]]
 
-    async def create(self, kind: Kind, obj: Json, *, dry_run: bool = False) -> Json:
-        key, query = Key.of(obj), DRY_RUN if dry_run else {"fieldManager": FIELD_MANAGER}
+    async def create(self, kind: Kind, obj: Json, *, dry_run: bool = False, strict: bool = False) -> Json:
+        key, query = Key.of(obj), writing(dry_run=dry_run, strict=strict)
         return await self.request("POST", path(kind, Key(key.namespace, "")), f"create {kind.name} {key}", obj, query)
 
-    async def patch(self, kind: Kind, key: Key, patch: Json, subresource: str = "") -> Json:
+    async def patch(self, kind: Kind, key: Key, patch: Json, subresource: str = "", *, strict: bool = False) -> Json:
         target = path(kind, key) + (f"/{subresource}" if subresource else "")
         request = f"update {f'the {subresource} of ' if subresource else ''}{kind.name} {key}"
-        return await self.request("PATCH", target, request, patch, {"fieldManager": FIELD_MANAGER}, MERGE)
+        return await self.request("PATCH", target, request, patch, writing(strict=strict), MERGE)
 
     async def delete(self, kind: Kind, obj: Json) -> Json:
         """Deletes exactly the version given, and its dependents in the background. Returns a Status or the object."""
@@ -156,6 +156,12 @@ class Client:
                 await asyncio.sleep(min(int(wait), 60) if wait.isdecimal() else 1)
             else:
                 raise _error(request, reply.status, _status(text))
+
+
+def writing(*, dry_run: bool = False, strict: bool = False) -> dict[str, str]:
+    """The query of a write. If it is `strict`, the server refuses an unknown field, and does not drop it."""
+    query = DRY_RUN if dry_run else {"fieldManager": FIELD_MANAGER}
+    return {**query, "fieldValidation": "Strict"} if strict else query
 
 
 def root(kind: Kind) -> str:

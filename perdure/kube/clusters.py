@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Hashable
 
 from perdure.apis.builtin import NAMESPACE
 from perdure.base.errors import UsageError
@@ -10,6 +11,7 @@ from perdure.kube.client import Client
 from perdure.kube.config import Credentials
 from perdure.kube.informer import Informer, Selection
 from perdure.kube.layouts import Layouts
+from perdure.kube.sparse import SparseInformer
 from perdure.objects.kind import Key
 
 
@@ -20,7 +22,7 @@ class Clusters:
         self, kubeconfig: str = "", context: str = "", cluster_id: str = "", watch_seconds: float = 30
     ) -> None:
         self.local = Client(Credentials(kubeconfig or None, context or None))
-        self.informers: dict[tuple[Client, Selection], Informer] = {}
+        self.informers: dict[Hashable, Informer] = {}
         self._cluster_id, self._watch_seconds = cluster_id, watch_seconds
         self._others: dict[tuple[str, str], Client] = {}
         self._layouts: dict[Client, Layouts] = {}
@@ -46,6 +48,12 @@ class Clusters:
         if (client, selection) not in self.informers:
             self.informers[client, selection] = Informer(client, selection, self._watch_seconds)
         return self.informers[client, selection]
+
+    def sparse(self, client: Client, selection: Selection) -> SparseInformer:
+        """Not shared, since each controller wants other objects."""
+        informer = SparseInformer(client, selection, self._watch_seconds)
+        self.informers[informer] = informer
+        return informer
 
     def layouts(self, client: Client) -> Layouts:
         return self._layouts.setdefault(client, Layouts(client))

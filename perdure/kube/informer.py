@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import logging
 import random
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -73,7 +74,7 @@ class Selection:
 
     @property
     def query(self) -> dict[str, str]:
-        by_name = {"fieldSelector": f"metadata.name={self.name}"} if self.name else {}
+        by_name = {"fieldSelector": "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", self.name)} if self.name else {}
         return by_name | ({"labelSelector": selector(dict(self.labels))} if self.labels else {})
 
 
@@ -231,11 +232,14 @@ class Informer:
             obj = event["object"]
             self._advance(version_of(obj))
             if event["type"] != "BOOKMARK":
-                self.mark, self.blank = self.version, False
-                new = None if event["type"] == "DELETED" else selection.trimmed(obj)
-                if new is None and selection.kind.resource == JOB.resource:
-                    self.departed[Key.of(obj)] = _ending(obj)
-                self._announce(self.store.put(Key.of(obj), new), new)
+                self._take(obj, deleted=event["type"] == "DELETED")
+
+    def _take(self, obj: Json, *, deleted: bool) -> None:
+        self.mark, self.blank = self.version, False
+        new = None if deleted else self.selection.trimmed(obj)
+        if deleted and self.selection.kind.resource == JOB.resource:
+            self.departed[Key.of(obj)] = _ending(obj)
+        self._announce(self.store.put(Key.of(obj), new), new)
 
     def _announce(self, old: Json | None, new: Json | None) -> None:
         if old and new and old == {**new, "metadata": {**new["metadata"], "resourceVersion": str(version_of(old))}}:

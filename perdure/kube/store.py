@@ -29,6 +29,12 @@ class Store:
         # Gauges are read from another thread, so an object can go between the two look-ups.
         return list(filter(None, map(self.objects.get, keys)))
 
+    def files(self, index: Index, value: Hashable) -> bool:
+        return value in self._indexes[index]
+
+    def keys_under(self, index: Index, value: Hashable) -> list[Key]:
+        return sorted(self._indexes[index].get(value, ()))
+
     def put(self, key: Key, new: Json | None) -> Json | None:
         """Stores an object, or removes it. Returns the one that was there."""
         old = self.objects.get(key)

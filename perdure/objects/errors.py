@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from perdure.objects.kind import Json
@@ -12,6 +13,7 @@ class ApiError(Exception):
 
     def __init__(self, request: str, status: int, message: str, causes: Sequence[Json] = ()) -> None:
         super().__init__(f"cannot {request}: {message}")
+        self.request = request
         self.status = status
         self.message = message
         self._causes = causes
@@ -21,6 +23,12 @@ class ApiError(Exception):
         """The server will never accept this content."""
         # A manifest that does not fit the schema is reported as an internal error when it is applied.
         return self.status in (400, 413, 422) or "failed to create typed patch object" in self.message
+
+    @property
+    def unknown_fields(self) -> list[str]:
+        """Those for which a strict write was refused."""
+        _, strict, said = self.message.replace('\\"', '"').rpartition("strict decoding error: ")
+        return re.findall(r'unknown field "([^"]+)"', said) if strict and self.invalid else []
 
     @property
     def throttled(self) -> bool:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from perdure.objects.kind import Json, Kind
-from perdure.objects.names import SUSPEND
+from perdure.objects.names import SUSPEND, USED_BY
 
 TIME_PATTERN = r"\d{4}-\d\d-\d\dT[\d:.]+Z"
 BOOKKEEPING = dict.fromkeys(("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"))
@@ -71,6 +71,16 @@ def finalizers_of(obj: Json) -> list[str]:
     return obj["metadata"].get("finalizers") or []
 
 
+def is_collected(obj: Json) -> bool:
+    """Whether Kubernetes is deleting the object's dependents just now, or setting them free."""
+    return terminating(obj) and not {"foregroundDeletion", "orphan"}.isdisjoint(finalizers_of(obj))
+
+
+def protections(obj: Json) -> list[str]:
+    """The finalizers of the controllers whose objects refer to this one, and protect it."""
+    return [each for each in finalizers_of(obj) if each.startswith(USED_BY)]
+
+
 def held(obj: Json) -> bool:
     """Whether the object is being deleted but cannot go yet. A Namespace keeps some finalizers in its spec."""
     grace = obj["metadata"].get("deletionGracePeriodSeconds")
@@ -89,6 +99,10 @@ def selector(labels: Mapping[str, str | None]) -> str:
 def has_labels(obj: Json, labels: Mapping[str, str | None]) -> bool:
     found = labels_of(obj)
     return all(key in found and value in (None, found[key]) for key, value in labels.items())
+
+
+def is_selected(obj: Json, namespace: str, labels: Mapping[str, str | None]) -> bool:
+    return namespace in ("", obj["metadata"].get("namespace")) and has_labels(obj, labels)
 
 
 def owners_of(obj: Json | None) -> list[Json]:
@@ -113,13 +127,16 @@ def refers_to(reference: Json, kind: Kind, name: str) -> bool:
     )
 
 
+def owners_besides(kind: Kind, name: str, child: Json | None) -> list[Json]:
+    """The references to a child's ordinary owners, other than this one."""
+    return [each for each in owners_of(child) if not (each.get("controller") or refers_to(each, kind, name))]
+
+
 def owners_under(kind: Kind, owner: Json, child: Json | None, **flags: bool) -> list[Json]:
     """The references that make `owner` the controller of `child`. Those to other, ordinary owners stay."""
     name, uid = owner["metadata"]["name"], owner["metadata"]["uid"]
     ours = {"apiVersion": kind.api_version, "kind": kind.name, "name": name, "uid": uid, "controller": True, **flags}
-    kept = [
-        each for each in owners_of(child) if each == ours or not (each.get("controller") or refers_to(each, kind, name))
-    ]
+    kept = [each for each in owners_of(child) if each in (ours, *owners_besides(kind, name, child))]
     return kept if ours in kept else [*kept, ours]
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler
 from pydantic_core import CoreSchema
 
+from perdure.base.errors import Slip
+from perdure.base.text import instead_of
+from perdure.objects.hints import fields_of
 from perdure.objects.kind import Json
 
 
@@ -31,6 +34,17 @@ class Model(BaseModel):
         protected_namespaces=(),
         defer_build=True,
     )
+
+    if not TYPE_CHECKING:  # it would hide the fields from type checkers
+
+        def __new__(cls, /, *args, **given):
+            """Stored data comes by another way, so an unknown field here is one that an author has misspelt."""
+            if given and cls.model_config["extra"] == "ignore" and not cls.__pydantic_custom_init__:
+                known = {key for name, (alias, _, _) in fields_of(cls).items() for key in (name, alias)}
+                if unknown := given.keys() - known - {"apiVersion", "api_version", "kind"}:
+                    advice = instead_of(min(unknown), cls.model_fields) or "For stored data, use model_validate"
+                    raise Slip(f"{cls.__name__} has no field {min(unknown)}. {advice}")
+            return super().__new__(cls)
 
     def to_json(self) -> Json:
         """Plain data as Kubernetes spells it, without the fields that are None."""

@@ -17,13 +17,18 @@ SUSPEND = f"{PREFIX}suspend"
 RECONCILE = f"{PREFIX}reconcile"
 RETAIN = f"{PREFIX}retain"
 ADOPT = f"{PREFIX}adopt"
+ADOPTED_BY = f"{PREFIX}adopted-by"
+"""On an object, names the owner that may take it as a child."""
+USED_BY = f"{PREFIX}used-by."
+"""Begins the finalizer by which a controller protects what its objects refer to, and the annotation that names them."""
 REPLACE = f"{PREFIX}replace-record"
 """Names the effect whose record may be undone, though only a release has changed it."""
 OWNER = f"{PREFIX}owner"
 """The label by which an owner finds its children."""
 CHILD = f"{PREFIX}child"
 """The annotation that says whose child an object is, and which of its fields are ours."""
-KINDS, JOBS, REVISION, CLAIM = ".children.kinds", ".children.jobs", ".records.revision", ".running."
+KINDS, JOBS, APPLIED, MARKER = ".children.kinds", ".children.jobs", ".children.applied", ".children.marker"
+REVISION, CLAIM = ".records.revision", ".running."
 """What follows a controller's name in the annotations that it keeps for itself. A step's name has no dot."""
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -31,7 +36,8 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 def is_bookkeeping(key: str) -> bool:
     """Whether an annotation is one that any controller keeps for itself, and that no step needs."""
-    return key.startswith(PREFIX) and (key.endswith((KINDS, JOBS, REVISION)) or CLAIM in key)
+    own = key.endswith((KINDS, JOBS, APPLIED, MARKER, REVISION)) or CLAIM in key
+    return (key.startswith(PREFIX) and own) or key.startswith(USED_BY)
 
 
 def without_ours(annotations: Mapping[str, str]) -> dict[str, str]:

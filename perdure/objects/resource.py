@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from types import UnionType
-from typing import TYPE_CHECKING, Any, ClassVar, Union, cast, get_args, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from pydantic import Field, model_validator
 
 from perdure.objects.columns import STANDARD_COLUMNS, Column, printer_column
 from perdure.objects.crd import definition
+from perdure.objects.hints import alternatives, fields_of, is_model
 from perdure.objects.kind import Json, Kind
 from perdure.objects.meta import ObjectMeta, Status
 from perdure.objects.model import Model
@@ -100,10 +100,7 @@ class Resource(Model):
     @classmethod
     def has_standard_status(cls) -> bool:
         """Whether the status is a `Status`, and so has room for the standard conditions."""
-        cls.model_rebuild()
-        declared = cls.model_fields["status"].annotation
-        choices = get_args(declared) if get_origin(declared) in (Union, UnionType) else (declared,)
-        return any(isinstance(choice, type) and issubclass(choice, Status) for choice in choices)
+        return any(is_model(each) and issubclass(each, Status) for each, _ in alternatives(fields_of(cls)["status"][2]))
 
     @classmethod
     def crd(cls) -> Json:

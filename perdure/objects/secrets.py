@@ -5,9 +5,13 @@ from __future__ import annotations
 import base64
 from collections.abc import Iterator, Mapping
 
+from perdure.base.digest import digest
+from perdure.base.errors import Refused
 from perdure.base.redaction import MASK
 from perdure.objects.fields import dig
 from perdure.objects.kind import Json, Kind
+from perdure.objects.once import Once
+from perdure.objects.patches import like
 
 _PARTS = ("data", "stringData")
 
@@ -26,6 +30,32 @@ def values_of(kind: Kind, obj: Json | None) -> Iterator[str | bytes]:
                 yield base64.b64decode(value, validate=True) if part == "data" else value
             except ValueError:
                 yield value
+
+
+def with_data(kind: Kind, manifest: Json) -> Json:
+    """A Secret's manifest as the server would store it: with its `stringData` as `data`."""
+    if not (is_secret(kind) and "stringData" in manifest):
+        return manifest
+    body, texts = {key: value for key, value in manifest.items() if key != "stringData"}, manifest["stringData"]
+    if not texts:
+        return body
+    if not all(isinstance(text, str | Once | None) for text in texts.values()):
+        name = dig(manifest, "metadata", "name")
+        raise Refused(f"the stringData of Secret {name} has a value that is not a string", reason="InvalidChild")
+    encoded = {
+        key: text.encoded() if isinstance(text, Once) else base64.b64encode(text.encode()).decode()
+        for key, text in texts.items()
+        if text is not None
+    }
+    return {**body, "data": like(texts, {**(body.get("data") or {}), **encoded})}
+
+
+def fingerprint(kind: Kind, obj: Json | None) -> str:
+    """Of a ConfigMap's or a Secret's content. Whoever would test a guess at a Secret needs its uid too."""
+    if obj is None:
+        return "absent"
+    salt = obj["metadata"]["uid"] if is_secret(kind) else ""
+    return digest([salt, obj.get("data") or {}, obj.get("binaryData") or {}], 16)
 
 
 def shown_by(kind: Kind, obj: Json) -> Iterator[str]:

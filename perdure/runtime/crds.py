@@ -24,7 +24,12 @@ def generated(controllers: Iterable[Controller]) -> dict[Kind, Json]:
     """A CRD for each model that a controller names. A key names the kind's cluster too."""
     controllers = list(controllers)
     # Of two models of one kind, the one that is a controller's resource counts.
-    models = {kind: each.models[kind] for each in controllers for kind in each.watched if kind in each.models}
+    models = {
+        kind: each.models[kind]
+        for each in controllers
+        for kind in (*each.watched, *each.targets)
+        if kind in each.models
+    }
     models |= {each.kind: each.model for each in controllers if each.model}
     try:
         return {kind: model.crd() for kind, model in models.items()}

@@ -70,6 +70,7 @@ class Operator:
             return worker.work(watcher, releases[watcher], temporal, pulse, threads, cached)
 
         startup.start(self._each("the worker", work), excused=lambda: bool(self._outage))
+        startup.start(self._each("the lookout", lambda each: each.binding.lookout.run(each.workflows.wake)))
         await self._lead(startup.clusters)
         await startup.finish()
         where = f"cluster {startup.cluster_id}, with Temporal at {temporal.address}"

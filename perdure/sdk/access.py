@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping, MutableMapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Protocol
@@ -11,6 +11,7 @@ from perdure.base.errors import Waiting
 from perdure.objects.index import Index
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.layout import Layout
+from perdure.objects.once import Once
 from perdure.objects.patches import difference, fields
 
 Call = Callable[[], Any | Awaitable[Any]]
@@ -68,11 +69,19 @@ class Access(Protocol):
     progress: Any
     checking: bool
     """The pass is a timed check."""
+    keeps_records: bool
+    """False in a preview, which leaves out what Perdure notes for itself."""
     drifted: set[str]
     """The keys of the effects' changes that this check has found undone."""
 
     @property
     def shared(self) -> Any: ...
+
+    @property
+    def memory(self) -> MutableMapping[Key, Json]:
+        """What this process keeps for the object. It may be lost, and another replica has its own."""
+
+    def invent(self, once: Once) -> Any: ...
 
     def active(self) -> bool: ...
 
@@ -96,6 +105,20 @@ class Access(Protocol):
     async def layout(self, kind: Kind) -> Layout: ...
 
     async def get(self, kind: Kind, key: Key, live: bool) -> Json | None: ...
+
+    async def look_up(self, kind: Kind, key: Key, live: bool) -> Json | None:
+        """Unlike `get`, it misses nothing that exists, and a change of what it has read wakes the object."""
+
+    async def look_for(self, index: Index, value: Hashable) -> list[Json]:
+        """The same for `find`."""
+
+    async def look_through(
+        self, kind: Kind, namespace: str, labels: Mapping[str, str | None], live: bool
+    ) -> list[Json]:
+        """The same for `select`."""
+
+    def rely_on(self, kind: Kind, key: Key) -> None:
+        """Sees to it that a change of this object, which the step reads by `get`, wakes the step's own."""
 
     async def find(self, index: Index, value: Hashable) -> list[Json]: ...
 

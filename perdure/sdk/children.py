@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,25 +9,29 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from perdure.base.errors import Refused, UsageError, Waiting
+from perdure.base.errors import Refused, Slip, UsageError, Waiting
+from perdure.base.origin import at, within
 from perdure.objects import readiness
-from perdure.objects.fields import finalizers_of, terminating
+from perdure.objects.errors import ApiError
+from perdure.objects.fields import is_collected, owned_by
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.model import Model
-from perdure.objects.names import CHILD
+from perdure.objects.names import ADOPTED_BY, CHILD
+from perdure.objects.once import Once
 from perdure.objects.patches import like
 from perdure.objects.resource import Resource, as_kind
-from perdure.objects.secrets import is_secret
-from perdure.sdk import jobs, ownership, pruning
+from perdure.objects.secrets import with_data
+from perdure.sdk import cascade, jobs, ownership, pruning, slips
+from perdure.sdk.applied import Applied
 from perdure.sdk.context import Context
-from perdure.sdk.functions import Source, ask, require_parameters, require_source
-from perdure.sdk.ownership import SETTABLE, Owner, title
+from perdure.sdk.functions import Source, ask, require_source
+from perdure.sdk.ownership import SETTABLE, Owner, is_retained, title
 from perdure.sdk.pruning import Child, ChildrenStep, Identity, Wishes
+from perdure.sdk.signatures import require_parameters, require_plain
 from perdure.sdk.steps import Step, step_name
 from perdure.sdk.upkeep import Guests, Upkeep
 
 _CONFLICT_SECONDS = 15  # an object without our label is not watched
-_COLLECTING = frozenset(("foregroundDeletion", "orphan"))  # Kubernetes is deleting the children, or setting them free
 
 Manifests = Json | Resource | Iterable[Json | Resource]
 
@@ -57,20 +60,23 @@ def children(
         require_source(f"step {called}", source)
         if not isinstance(ready, bool):
             require_parameters(f"step {called}: `ready`", ready, "a child")
+            require_plain(f"step {called}: `ready`", ready)
         if len({(kind.api_version, kind.name) for kind in known}) < len(known):
             raise UsageError(f"step {called} names a kind twice: give each cluster a step of its own")
         held = finalize or any(kind.cluster != LOCAL or not kind.namespaced for kind in known)
-        family = _Family(called, known, source, ready, held)
+        family = Family(called, known, source, ready, held)
         remote = any(kind.cluster != LOCAL for kind in known)
         undo = Step(f"delete-{called}", family.delete, remote) if held else None
         watches = [ownership.watch(kind) for kind in known]
-        return ChildrenStep(called, family.ensure, remote, undo=undo, watches=watches, family=family)
+        return ChildrenStep(
+            called, family.ensure, remote, undo=undo, watches=watches, functions=[source], family=family
+        )
 
     return declare
 
 
 @dataclass(frozen=True)
-class _Family:
+class Family:
     step: str
     kinds: tuple[Kind, ...]
     source: Source[Manifests]
@@ -80,24 +86,39 @@ class _Family:
 
     async def wanted(self, ctx: Context[Any, Any]) -> dict[Identity, Child]:
         wanted: dict[Identity, Child] = {}
-        for child in self._manifests(ctx, await ask(self.source, ctx)):
-            if wanted.setdefault(child.identity, child) is not child:
-                raise _mistake(f"it wants {child} twice")
+        answer = await ask(self.source, ctx)
+        try:
+            for child in self._manifests(ctx, answer):
+                if wanted.setdefault(child.identity, child) is not child:
+                    raise _mistake(f"it wants {child} twice")
+        except Refused as mistake:
+            if isinstance(mistake, Slip):
+                raise
+            raise Refused(mistake.message + at(within(self.source)), reason=mistake.reason) from None
         return wanted
 
     async def ensure(self, ctx: Context[Any, Any]) -> None:
-        if terminating(ctx.raw) and not _COLLECTING.isdisjoint(finalizers_of(ctx.raw)):
+        if is_collected(ctx.raw):
             return
         wanted, others, stored = await self.wanted(ctx), Wishes(ctx, self.step), list[Child]()
-        await pruning.note_kinds(ctx, wanted.values())
+        if wanted:
+            await cascade.prepare(ctx, self.held)
+        await pruning.note_kinds(ctx, wanted.values(), detached=cascade.detaches(ctx, self.held))
+        applied = Applied(ctx, self.step)
 
         async def apply(child: Child) -> None:
-            if made := await self._apply(ctx, child, others):
+            if made := await self.apply(ctx, child, others, applied):
                 stored.append(made)
 
-        # If a new child cannot be made, the one that it was to replace stays.
-        await ctx.each(wanted.values(), apply)
-        await others.prune([child for child in await self._present(ctx) if child.identity not in wanted])
+        try:
+            # If a new child cannot be made, the one that it was to replace stays.
+            await ctx.each(wanted.values(), apply)
+            await others.prune([child for child in await self.present(ctx) if child.identity not in wanted])
+            applied.keep_only(wanted)
+        except Exception:
+            await applied.write()
+            raise
+        await applied.write()
         for kind in self.kinds:
             if jobs.are_remembered(ctx, kind):
                 await jobs.forget_others(ctx, kind, wanted, others)
@@ -107,38 +128,54 @@ class _Family:
     async def delete(self, ctx: Context[Any, Any]) -> None:
         doomed: list[Child] = []
         for kind in self.kinds:
-            owner, steps = Owner(ctx, kind), pruning.families(ctx.controller, kind)
+            steps = pruning.families(ctx.controller, kind)
             for child, note in await pruning.living(ctx, kind):
                 maker = steps.get(note.step, self)
-                if maker is self or not (maker.held or owner.can_refer(child.obj)):
+                if maker is self or not (maker.held or owned_by(child.obj, ctx.raw)):
                     doomed.append(child)
         await ctx.each(doomed, partial(pruning.remove, ctx))
 
-    async def _apply(self, ctx: Context[Any, Any], wanted: Child, others: Wishes) -> Child | None:
+    def upkeep(self, ctx: Context[Any, Any], wanted: Child, applied: Applied) -> Upkeep:
+        entry, detached = applied.entry(wanted), cascade.detaches(ctx, self.held)
+        return Upkeep(ctx, self.step, wanted, self.guests, uid=entry.uid if entry else "", detached=detached)
+
+    async def apply(self, ctx: Context[Any, Any], wanted: Child, others: Wishes, applied: Applied) -> Child | None:
         """Returns what its readiness is to be judged by, if anything."""
         remembered = jobs.are_remembered(ctx, wanted.kind)
         if remembered and (ending := await jobs.expired(ctx, wanted)):
             return jobs.as_failed(wanted) if ending == "Failed" else None
-        if (stored := await Upkeep(ctx, self.step, wanted, self.guests).apply(others)) is None:
+        upkeep = self.upkeep(ctx, wanted, applied)
+        try:
+            stored = await upkeep.apply(others)
+        except ApiError as error:
+            raise slips.misspelt(error, self.source) from None
+        if stored is None:
             await _give_way(ctx, *wanted)
             return None
+        if upkeep.created and applied.entry(wanted) and not jobs.expires(wanted):
+            await ctx.event("ChildRecreated", f"{wanted} had been deleted, and was made again")
+        applied.note(wanted, stored)
         if remembered:
             await jobs.note(ctx, wanted, stored)
         return Child(wanted.kind, stored)
 
-    async def _present(self, ctx: Context[Any, Any]) -> list[Child]:
-        """The children that this step made. The last step with a kind also has those whose step has gone."""
+    async def present(self, ctx: Context[Any, Any]) -> list[Child]:
+        """The children that this step made and may delete. The last step with a kind has those whose step has gone."""
         found = []
         for kind in self.kinds:
             owner, steps = Owner(ctx, kind), list(pruning.families(ctx.controller, kind))
-            for obj in await ctx.find(ownership.by_label(kind), owner.label):
-                if (note := owner.note_on(obj)) and self.step == (note.step if note.step in steps else steps[-1]):
+            for obj in await ctx._access.find(ownership.by_label(kind), owner.label):
+                note = None if is_retained(obj) else owner.note_on(obj)
+                if note and self.step == (note.step if note.step in steps else steps[-1]):
                     found.append(Child(kind, obj))
         return found
 
     async def _require_ready(self, child: Child) -> None:
         if callable(self.ready):
-            if not self.ready(child.obj):
+            slips.require_no_error(self.ready, verdict := self.ready(child.obj))
+            if str(verdict) in ("False", "Unknown") and verdict:
+                raise Slip(f'`ready` has returned the text "{verdict}": compare it with "True"', within(self.ready))
+            if not verdict:
                 raise Waiting(f"{child} is not ready", reason=readiness.NOT_READY)
         elif lack := readiness.lacks(*child):
             raise Waiting(
@@ -152,12 +189,13 @@ class _Family:
             # A forgotten `return` must not delete every child.
             raise _mistake(f"its function returned {type(answer).__name__}, not manifests; return [] for none")
         for item in answer:
+            slips.require_no_error(self.source, item)
             manifest = _plain(item)
             if not isinstance(manifest, dict):
                 raise _mistake(f"its function returned {type(item).__name__} in place of a manifest")
             kind = self._kind_of(manifest)
             manifest = _completed(kind, manifest, ctx.key)
-            if not (self.held or Owner(ctx, kind).can_refer(manifest)):
+            if not (self.held or is_retained(manifest) or Owner(ctx, kind).can_refer(manifest)):
                 raise _mistake(f"no owner reference can reach {title(kind, manifest)}: declare finalize=True")
             yield Child(kind, manifest)
 
@@ -174,12 +212,13 @@ class _Family:
 async def _give_way(ctx: Context[Any, Any], kind: Kind, manifest: Json) -> None:
     """The wanted name is taken, by another step's child or by a foreign object."""
     key, child = Key.of(manifest), title(kind, manifest)
-    found = await ctx.get(kind, key.name, key.namespace)
+    found = await ctx._access.get(kind, key, False)
     if note := found and Owner(ctx, kind).note_on(found):
         # Not a wait: the other step may come later, and be unable to tell what it wants until this one is done.
         await ctx.event("ChildConflict", f"{child} is left to step {note.step}, which made it", warning=True)
         return
-    message = f"{child} exists and does not belong to this {ctx.kind.name}, so it is left alone"
+    message = f"{child} exists and does not belong to this {ctx.kind.name}, so it is left alone. "
+    message += f"To hand it over, give it the annotation {ADOPTED_BY}={Owner(ctx, kind).adoption(manifest)}"
     await ctx.event("ChildConflict", message, warning=True)
     raise Waiting(message, reason="ChildConflict", after=_CONFLICT_SECONDS)
 
@@ -200,12 +239,7 @@ def _completed(kind: Kind, manifest: Json, owner: Key) -> Json:
         # Never `Exactly`: Perdure's own marks are there too.
         meta[part] = {name: value for name, value in (meta[part] or {}).items() if name != CHILD}
     body = {key: value for key, value in manifest.items() if key not in ("apiVersion", "kind", "status")}
-    if is_secret(kind) and (texts := body.pop("stringData", None)):
-        if not all(isinstance(text, str | None) for text in texts.values()):
-            raise _mistake(f"the stringData of Secret {meta['name']} has a value that is not a string")
-        encoded = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items() if text is not None}
-        body["data"] = like(texts, {**(body.get("data") or {}), **encoded})
-    return {**body, "metadata": meta}
+    return with_data(kind, {**body, "metadata": meta})
 
 
 def _plain(value: Any) -> Any:
@@ -215,7 +249,7 @@ def _plain(value: Any) -> Any:
         return like(value, {key: _plain(item) for key, item in value.items()})
     if isinstance(value, list | tuple):
         return like(value, [_plain(item) for item in value])
-    return value if value is None or type(value) in (str, int, bool) else to_jsonable_python(value)
+    return value if value is None or type(value) in (str, int, bool, Once) else to_jsonable_python(value)
 
 
 def _mistake(message: str) -> Refused:

@@ -4,28 +4,51 @@ from __future__ import annotations
 
 from typing import Any
 
-from perdure.base.errors import EARLIER_CALL, NO_TURN, Throttled, Waiting
+from perdure.base.errors import EARLIER_CALL, NO_TURN, InvalidObject, Throttled, Waiting
 from perdure.base.redaction import redact
 from perdure.base.report import Problem, Report
 from perdure.objects import verdicts
-from perdure.objects.fields import condition_of, conditions_of, seconds_since
+from perdure.objects.fields import condition_of, conditions_of, seconds_since, suspended
 from perdure.objects.kind import Json
-from perdure.objects.names import PREFIX
+from perdure.objects.names import PREFIX, SUSPEND
 from perdure.objects.patches import difference
 from perdure.sdk.context import Context
-from perdure.sdk.steps import LEFTOVERS, RESERVED, RESTORE
+from perdure.sdk.slips import awaited
+from perdure.sdk.steps import ADDED, RESERVED
 
 _REASONS = {"failed": "Retrying", "refused": "Refused", "waiting": "Waiting"}
 _ANSWER_SECONDS = 15
 
+SUSPENDED = "Suspended"
+_SUSPENSION = {
+    "type": SUSPENDED,
+    "status": "True",
+    "reason": SUSPENDED,
+    "message": f"Nothing is changed or repaired while it has the annotation {SUSPEND}.",
+}
 
+
+@awaited
 async def report_conditions(ctx: Context[Any, Any], report: Report) -> None:
     """Writes `Ready`, and `Reconciling` or `Stalled` while either is true, with `observedGeneration`.
 
     If several controllers report on the object, `Ready` is true when all of them are done.
     """
-    if seconds := await _report(ctx, report.problem):
+    problem, last = report.problem, verdicts.last_of(ctx.raw, ctx.controller.name)
+    suspension = bool(problem and problem.reason == SUSPENDED and not problem.step)
+    await _show_suspension(ctx, suspension)
+    if suspension and suspended(ctx.raw) and last.get("observedGeneration") == ctx.raw["metadata"].get("generation"):
+        return  # this spec has had its pass
+    if seconds := await _report(ctx, problem):
         raise Waiting(f"another controller may own the step {verdicts.unsigned_step(ctx.raw)}", after=seconds)
+    await _announce(ctx, problem, last)
+
+
+async def withdraw_report_of(ctx: Context[Any, Any], step: str) -> None:
+    """For a status function that has been mended, and does not write the standard conditions itself."""
+    stale = [each for each in conditions_of(ctx.raw) if str(each.get("message")).startswith(f"{step}: ")]
+    if stale:
+        await ctx._store_status({"conditions": [each for each in conditions_of(ctx.raw) if each not in stale]})
 
 
 async def report_progress(ctx: Context[Any, Any], step: str) -> None:
@@ -53,6 +76,30 @@ async def _report(ctx: Context[Any, Any], problem: Problem | None) -> float:
     return 0
 
 
+async def _show_suspension(ctx: Context[Any, Any], suspension: bool) -> None:
+    """It goes by the object's own annotation, on which all its controllers agree."""
+    conditions, shown = conditions_of(ctx.raw), condition_of(ctx.raw, SUSPENDED)
+    if not suspended(ctx.raw) and shown.get("message") == _SUSPENSION["message"]:
+        await ctx._store_status({"conditions": [each for each in conditions if each is not shown]})
+    elif suspension and suspended(ctx.raw) and not shown:
+        await ctx._store_status({"conditions": verdicts.with_condition(conditions, _SUSPENSION)})
+
+
+async def _announce(ctx: Context[Any, Any], problem: Problem | None, last: Json) -> None:
+    """An Event for a change that whoever is on call would want to know of."""
+    now = verdicts.last_of(ctx.raw, ctx.controller.name)
+    if problem is None:
+        if now.get("status") == "True" != last.get("status", "True") and last["message"] != verdicts.UNSEEN["message"]:
+            await ctx.event("Ready", now["message"])
+    elif now and problem.outcome != "waiting" and problem.reason != InvalidObject.REASON:  # that has its own
+        # A retry's message may differ each time, and it has begun only once.
+        gist = f"{problem.step}: " if problem.outcome == "failed" else now["message"]
+        if not (
+            last.get("message", "").startswith(gist) and all(last[key] == now[key] for key in ("status", "reason"))
+        ):
+            await ctx.event(now["reason"], now["message"], warning=True)
+
+
 def _verdict(ctx: Context[Any, Any], problem: Problem | None) -> Json:
     seen = {"observedGeneration": ctx.raw["metadata"].get("generation")}
     if problem is None:
@@ -60,7 +107,7 @@ def _verdict(ctx: Context[Any, Any], problem: Problem | None) -> Json:
     return {
         "status": "False" if problem.outcome == "refused" else "Unknown",
         "reason": problem.reason or _REASONS[problem.outcome],
-        "message": redact(f"{problem.step}: {problem.message}"),
+        "message": redact(": ".join(filter(None, (problem.step, problem.message)))),
         **seen,
     }
 
@@ -70,7 +117,7 @@ async def _ask_who_wrote(ctx: Context[Any, Any], verdict: Json) -> float:
 
     So we only add our own condition. Another controller answers with its own. Returns the seconds that it has left.
     """
-    name, ours = ctx.controller.name, ("", *ctx.controller.workflow.steps, *RESERVED, RESTORE, LEFTOVERS)
+    name, ours = ctx.controller.name, ("", *ctx.controller.workflow.steps, *RESERVED, *ADDED)
     if verdicts.unsigned_step(ctx.raw) in ours:
         return 0
     asked = condition_of(ctx.raw, PREFIX + name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import re
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
 from functools import partial
@@ -10,18 +11,24 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, cast, overload
 from pydantic import BaseModel, ValidationError
 from typing_extensions import TypeVar
 
-from perdure.base.errors import InvalidObject, Waiting, soonest_wait
+from perdure.apis.builtin import CONFIG_MAP, SECRET
+from perdure.base.errors import InvalidObject, Slip, Waiting, soonest_wait
 from perdure.base.redaction import redact
 from perdure.base.text import clip
+from perdure.objects import secrets
 from perdure.objects.fields import finalizers_of, terminating
 from perdure.objects.index import AllOf, Index
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.meta import acceptable
+from perdure.objects.once import filled, has_once
 from perdure.objects.patches import like
-from perdure.objects.resource import Resource
+from perdure.objects.resource import Resource, as_kind
 from perdure.objects.salvage import salvage
+from perdure.objects.statuses import status_fields
+from perdure.sdk import copies, slips
 from perdure.sdk.access import Access, Notice, Write
 from perdure.sdk.settings import Settings
+from perdure.sdk.slips import awaited
 
 if TYPE_CHECKING:
     from perdure.sdk.controller import Controller
@@ -31,7 +38,11 @@ S = TypeVar("S", bound=Settings, default=Settings)
 V = TypeVar("V", default=Any)
 M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T")
+O = TypeVar("O", bound=Resource)  # noqa: E741
 P = ParamSpec("P")
+
+Named = Kind | type[Resource]
+Labels = Mapping[str, str | None]
 
 
 def parse(model: type[M], obj: Json) -> M:
@@ -62,6 +73,8 @@ class Context(Generic[R, S, V]):
         self._controller = controller
         self._access = access
         self._parsed: tuple[Json, R] | None = None
+        self._calls = slips.Calls()
+        self._copies = copies.Copies(raw) if controller.strict else None
 
     @property
     def obj(self) -> R:
@@ -71,12 +84,18 @@ class Context(Generic[R, S, V]):
         if self._parsed is None or self._parsed[0] is not self.raw:
             try:
                 found = parse(model, self.raw)
+                if self._copies:
+                    self._copies.note(found)
             except InvalidObject as error:
                 if not self._controller.deleting(self.raw):
                     raise
                 found = salvage(model, self.raw, error)
             self._parsed = self.raw, cast(R, found)
         return self._parsed[1]
+
+    @obj.setter
+    def obj(self, _: object) -> None:
+        raise Slip(f"ctx.obj cannot be assigned to. {copies.ADVICE}")
 
     @property
     def controller(self) -> Controller:
@@ -90,52 +109,99 @@ class Context(Generic[R, S, V]):
 
     @property
     def deleting(self) -> bool:
-        return terminating(self.raw)
+        return terminating(self.raw) and not self._controller.postpones(self.raw)
 
-    async def get(self, kind: Kind, name: str, namespace: str | None = None, *, live: bool = False) -> Json | None:
-        """One object, by default in this object's namespace. None means that it does not exist, or is not selected.
+    @overload
+    async def get(self, kind: type[O], name: str, namespace: str | None = None, *, live: bool = False) -> O | None: ...
+    @overload
+    async def get(self, kind: Kind, name: str, namespace: str | None = None, *, live: bool = False) -> Json | None: ...
+    @awaited
+    async def get(self, kind: Named, name: str, namespace: str | None = None, *, live: bool = False) -> Any:
+        """One object, by default in this object's namespace, or None. Given a model's class, it returns that model.
 
-        A watched kind comes from the cache. Ask for `live` before anything irreversible, and to claim a shared name.
+        A watched object comes from the cache. Ask for `live` before anything irreversible, and to claim a shared name.
         """
-        namespace = self.key.namespace if namespace is None else namespace
-        return await self._access.get(kind, Key(namespace if kind.namespaced else "", name), live)
+        known, namespace = self._kind(kind), self.key.namespace if namespace is None else namespace
+        found = await self._look_up(known, Key(namespace if known.namespaced else "", name or ""), live)
+        return found if found is None or isinstance(kind, Kind) else parse(kind, found)
 
-    async def find(self, index: Index, value: Hashable, *more: Hashable) -> list[Json]:
+    @awaited
+    async def find(self, index: Index, value: Hashable, *more: Hashable) -> builtins.list[Json]:
         """The cached objects that `index` files under all the values, by namespace and name.
 
         It takes as long as looking up the rarest of them.
         """
-        return await self._access.find(index, AllOf((value, *more)) if more else value)
+        return await self._access.look_for(index, AllOf((value, *more)) if more else value)
 
+    @overload
     async def select(
-        self, kind: Kind, namespace: str = "", labels: Mapping[str, str | None] | None = None, *, live: bool = False
-    ) -> list[Json]:
+        self, kind: type[O], namespace: str = "", labels: Labels | None = None, *, live: bool = False
+    ) -> builtins.list[O]: ...
+    @overload
+    async def select(
+        self, kind: Kind, namespace: str = "", labels: Labels | None = None, *, live: bool = False
+    ) -> builtins.list[Json]: ...
+    @awaited
+    async def select(
+        self, kind: Named, namespace: str = "", labels: Labels | None = None, *, live: bool = False
+    ) -> builtins.list[Any]:
         """Every object with these labels, in one namespace or all. This scans: prefer `find`."""
-        return await self._access.select(kind, namespace, labels or {}, live)
+        known = self._kind(kind)
+        found = await self._access.look_through(known, namespace if known.namespaced else "", labels or {}, live)
+        return found if isinstance(kind, Kind) else [parse(kind, each) for each in found]
 
-    def blank(self, kind: Kind) -> bool:
+    @overload
+    async def list(
+        self, kind: type[O], namespace: str | None = None, labels: Labels | None = None, *, live: bool = False
+    ) -> builtins.list[O]: ...
+    @overload
+    async def list(
+        self, kind: Kind, namespace: str | None = None, labels: Labels | None = None, *, live: bool = False
+    ) -> builtins.list[Json]: ...
+    @awaited
+    async def list(
+        self, kind: Named, namespace: str | None = None, labels: Labels | None = None, *, live: bool = False
+    ) -> builtins.list[Any]:
+        """As `select`, but by default in this object's namespace."""
+        return await self.select(kind, self.key.namespace if namespace is None else namespace, labels, live=live)
+
+    @awaited
+    async def fingerprint(self, kind: Kind, name: str, namespace: str | None = None) -> str:
+        """A short text that changes when a ConfigMap's or a Secret's content does, and gives no value away."""
+        if as_kind(kind).resource not in (CONFIG_MAP.resource, SECRET.resource):
+            raise Slip(f"ctx.fingerprint takes CONFIG_MAP or SECRET, and was given {as_kind(kind).name}")
+        return secrets.fingerprint(kind, await self.get(kind, name, namespace))
+
+    def blank(self, kind: Named) -> bool:
         """Whether a watched kind was listed and found empty, as opposed to seen to become so on its watch."""
-        return self._access.blank(kind)
+        return self._access.blank(self._kind(kind))
 
-    async def create(self, kind: Kind, manifest: Json) -> Json:
+    @awaited
+    async def create(self, kind: Named, manifest: Json) -> Json:
         """Creates an object that was read as absent, and returns it as stored."""
-        return await self._write(_creation(kind, manifest))
+        return await self._write(self._creation(self._kind(kind), manifest))
 
-    async def update(self, kind: Kind, current: Json, wanted: Json) -> Json:
+    @awaited
+    async def update(self, kind: Named, current: Json, wanted: Json) -> Json:
         """Sets the fields in `wanted`, and returns the object as stored.
 
         Mappings are merged unless they are `Exactly`, lists are replaced, and None removes a key.
         """
-        return await self._write(Write("update", kind, current, wanted))
+        if wanted is current:
+            raise Slip("ctx.update is given one object twice. Leave `current` as it was read, and pass the new fields")
+        kind = self._kind(kind)
+        return await self._write(Write("update", kind, _as_read(current), self._filled(kind, wanted, current)))
 
-    async def delete(self, kind: Kind, current: Json) -> None:
+    @awaited
+    async def delete(self, kind: Named, current: Json) -> None:
         """Deletes an object, with its dependents. It does not wait for the object's finalizers."""
-        if not terminating(current):
-            await self._write(Write("delete", kind, current, {}))
+        if not terminating(_as_read(current)):
+            await self._write(Write("delete", self._kind(kind), current, {}))
 
+    @awaited
     async def ensure(
         self,
-        kind: Kind,
+        kind: Named,
         manifest: Json,
         *,
         ours: Callable[[Json], bool],
@@ -148,55 +214,49 @@ class Context(Generic[R, S, V]):
         immutable field differs, is deleted and made again, unless a dry run shows that the server would refuse it.
         While one is terminating, the step waits. If only some fields are to be kept up, `correct` gives them.
         """
-        key = Key.of(manifest)
-        current = await self.get(kind, key.name, key.namespace)
-        if current and not ours(current):
-            return None
-        if current and not terminating(current) and replace and replace(current):
-            await self._access.vet(_creation(kind, manifest))
-            await self.delete(kind, current)
-            current = await self.get(kind, key.name, key.namespace)
-            if current and not ours(current):
-                return None
-        if current is None:
-            return await self.create(kind, manifest)
-        if terminating(current):
-            raise Waiting(f"{kind.name} {key} is being deleted, and will be made again", reason="ChildTerminating")
-        wanted = correct(current) if correct else manifest
-        return await self.update(kind, current, await wanted if isinstance(wanted, Awaitable) else wanted)
+        kind, key = self._kind(kind), Key.of(manifest)
+        key = key._replace(namespace=key.namespace if kind.namespaced else "")
+        self._access.rely_on(kind, key)
+        current = await self._access.get(kind, key, False)
+        return await self._keep(kind, manifest, current, ours=ours, replace=replace, correct=correct)
 
-    async def set_status(self, status: Json) -> None:
-        """Sets fields of the object's status, as `update` does."""
-        status = _masked(status)
+    @awaited
+    async def set_status(self, status: Mapping[str, Any] | BaseModel) -> None:
+        """Sets fields of the object's status, as `update` does. It also takes Python's names, or the model."""
         model = self._controller.model if self.kind == self._controller.kind else None
-        if status.get("conditions") and model and model.has_standard_status():
-            status = {**status, "conditions": list(map(acceptable, status["conditions"]))}
-        await self._store_status(status)
+        fields = _masked(status_fields(model, status))
+        if fields.get("conditions") and model and model.has_standard_status():
+            fields = {**fields, "conditions": [acceptable(each) for each in fields["conditions"]]}
+        await self._store_status(fields)
 
+    @awaited
     async def add_finalizer(self) -> None:
         present, ours = finalizers_of(self.raw), self._controller.finalizer
         if ours and ours not in present:
             await self.update(self.kind, self.raw, {"metadata": {"finalizers": [*present, ours]}})
 
+    @awaited
     async def remove_finalizer(self) -> None:
         """The engine does this after the last delete step. Call it only to do something afterwards."""
         others = [each for each in finalizers_of(self.raw) if each != self._controller.releases]
         await self.update(self.kind, self.raw, {"metadata": {"finalizers": others}})
 
+    @awaited
     async def event(self, reason: str, message: str, *, warning: bool = False) -> None:
         """Records an Event about the object. Repeats are counted and throttled, and a failure is only logged."""
         reshape = partial(self._controller.events, self) if self._controller.events else None
-        await self._access.record(self.raw, Notice(redact(str(reason)), clip(redact(message), 1024), warning, reshape))
+        await self._record(Notice(redact(str(reason)), clip(redact(message), 1024), warning, reshape))
 
+    @awaited
     async def each(self, items: Iterable[T], work: Callable[[T], Awaitable[object]]) -> None:
         """Does `work` for every item, whatever happens to the others, and then raises the gravest error.
 
         If some items wait for a time, the step runs again at the soonest, whichever error is raised.
         """
-        errors: list[Exception] = []
+        errors: builtins.list[Exception] = []
         for item in items:
             try:
-                await work(item)
+                slips.require_no_error(work, await work(item))
             except Exception as error:
                 errors.append(error)
         if errors:
@@ -208,10 +268,12 @@ class Context(Generic[R, S, V]):
     async def probe(self, read: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
     @overload
     async def probe(self, read: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @awaited
     async def probe(self, read: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Reads from outside Kubernetes, in a `remote` step. A plain function runs in a thread."""
         return await self._access.probe(partial(read, *args, **kwargs), getattr(read, "__name__", "probe"))
 
+    @awaited
     async def act(self, description: str, change: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> None:
         """Changes something outside Kubernetes, in a `remote` step. A preview shows `description` instead.
 
@@ -219,6 +281,7 @@ class Context(Generic[R, S, V]):
         """
         await self._access.act(partial(change, *args, **kwargs), description, None)
 
+    @awaited
     async def superseded(self) -> bool:
         """Whether a newer release runs beside this one, and may want what this one would delete.
 
@@ -251,7 +314,58 @@ class Context(Generic[R, S, V]):
         """As it is. To mask another controller's message would only make that controller write it again."""
         await self._write(Write("update", self.kind, self.raw, {"status": status}, "status"))
 
-    def _colleagues(self) -> list[str]:
+    async def _record(self, notice: Notice) -> None:
+        await self._access.record(self.raw, notice)
+
+    async def _look_up(self, kind: Kind, key: Key, live: bool) -> Json | None:
+        return await self._access.look_up(kind, key, live)
+
+    async def _keep(
+        self,
+        kind: Kind,
+        manifest: Json,
+        current: Json | None,
+        *,
+        ours: Callable[[Json], bool],
+        replace: Callable[[Json], bool] | None = None,
+        correct: Callable[[Json], Json | Awaitable[Json]] | None = None,
+    ) -> Json | None:
+        """The cache may hide a namesake. The creation then fails, and the step starts again and sees it."""
+        key = Key.of(current or manifest)
+        if current and not ours(current):
+            return None
+        if current and not terminating(current) and replace and replace(current):
+            await self._access.vet(self._creation(kind, manifest))
+            await self.delete(kind, current)
+            current = await self._access.get(kind, key, False)
+            if current and not ours(current):
+                return None
+        if current is None:
+            return await self.create(kind, manifest)
+        if terminating(current):
+            raise Waiting(f"{kind.name} {key} is being deleted, and will be made again", reason="ChildTerminating")
+        wanted = correct(current) if correct else manifest
+        wanted = await wanted if isinstance(wanted, Awaitable) else wanted
+        return await self._write(Write("update", kind, current, self._filled(kind, wanted, current)))
+
+    def _kind(self, named: Named) -> Kind:
+        return self._controller.kind if named is self._controller.model else as_kind(named)
+
+    def _creation(self, kind: Kind, manifest: Json) -> Write:
+        body = self._filled(kind, manifest, None)
+        return Write("create", kind, None, {"apiVersion": kind.api_version, "kind": kind.name, **body})
+
+    def _filled(self, kind: Kind, wanted: Json, stored: Json | None) -> Json:
+        return filled(secrets.with_data(kind, wanted), stored, self._access.invent) if has_once(wanted) else wanted
+
+    def _review(self, function: object, *, computing: bool = False) -> None:
+        """Raises a slip of an author's function, which has just returned."""
+        self._calls.review()
+        if self._copies:
+            self._parsed = None  # the next function gets a copy of its own
+            self._copies.review(function, lambda: self.obj, computing=computing)
+
+    def _colleagues(self) -> builtins.list[str]:
         return self._access.colleagues(self.raw)
 
     async def _write(self, write: Write) -> Json:
@@ -273,5 +387,7 @@ def _masked(value: Any, name: str = "") -> Any:
     return redact(value) if isinstance(value, str) and re.search("message|error|fail", name, re.I) else value
 
 
-def _creation(kind: Kind, manifest: Json) -> Write:
-    return Write("create", kind, None, {"apiVersion": kind.api_version, "kind": kind.name, **manifest})
+def _as_read(current: Json) -> Json:
+    if not isinstance(current, dict):
+        raise Slip("a write needs the object as plain data: pass ctx.raw, or what ctx.get gives for a Kind")
+    return current

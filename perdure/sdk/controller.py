@@ -10,22 +10,28 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property, reduce
+from itertools import takewhile
 from typing import Any, TypeVar
 
 from perdure.base.errors import Refused, StepError, UsageError, Waiting
+from perdure.base.origin import at, within
 from perdure.base.report import Outcome, Report, rank
+from perdure.objects import references
 from perdure.objects.errors import ApiError
-from perdure.objects.fields import finalizers_of, terminating
+from perdure.objects.fields import finalizers_of, protections, terminating
 from perdure.objects.kind import LOCAL, Json, Kind
 from perdure.objects.names import PREFIX, is_label
 from perdure.objects.resource import Resource, as_kind
 from perdure.sdk.conditions import report_conditions
 from perdure.sdk.context import Context
 from perdure.sdk.settings import Settings
-from perdure.sdk.steps import Stage, Workflow, add_finalizer, takes
+from perdure.sdk.signatures import require_plain, takes, written_for
+from perdure.sdk.steps import Stage, Workflow, add_finalizer
 from perdure.sdk.watches import View, Watch, apart, joined
 
 T = TypeVar("T")
+
+StatusFunction = Callable[[Context[Any, Any], Report], Awaitable[None]]
 
 
 def configured(value: T | Callable[[Any], T], settings: Settings) -> T:
@@ -71,7 +77,7 @@ class Controller:
     settings: type[Settings] = Settings
     finalizer: str | None = None
     """Added before the first write, removed after the last delete step. Default, with delete steps: perdure.io/NAME."""
-    status: Callable[[Context[Any, Any], Report], Awaitable[None]] | None = report_conditions
+    status: StatusFunction | None = report_conditions
     """Ends each pass by writing the status. With None, failures are reported as Events instead."""
     concerns: Callable[[View[Any], Json], bool] | None = None
     """Which objects need a workflow, besides those that have the finalizer. Default: all."""
@@ -102,6 +108,8 @@ class Controller:
     """It is given the settings, and entered once in each process that runs steps. Its value is `ctx.shared`."""
     records: Sequence[str] = ()
     """The annotations in which steps written by hand note what they have made. They are kept as an effect's are."""
+    strict: bool = True
+    """If false, the API server drops unknown fields, and reads are neither checked nor polled beyond the watches."""
 
     def __post_init__(self) -> None:
         if isinstance(self.workflow, Workflow) and self.workflow.delete:
@@ -128,6 +136,16 @@ class Controller:
         return {kind: reduce(joined, watches) for kind, watches in self.selections.items()}
 
     @cached_property
+    def declared(self) -> dict[Kind, Watch]:
+        return {as_kind(watch.kind): watch for watch in self.watches}
+
+    @cached_property
+    def targets(self) -> dict[Kind, bool]:
+        """The kinds that its objects refer to, each with whether they protect it."""
+        marks = references.declared(self.model) if self.model else []
+        return {each.target: any(other.protect and other.target == each.target for other in marks) for each in marks}
+
+    @cached_property
     def selections(self) -> dict[Kind, tuple[Watch, ...]]:
         """Each kind's declared watch, or the resource's own, and then what steps bring, unless the first holds that."""
         found = {as_kind(watch.kind): (watch,) for watch in (Watch(self.kind), *self.watches)}
@@ -138,8 +156,8 @@ class Controller:
 
     @cached_property
     def models(self) -> dict[Kind, type[Resource]]:
-        """Those that it names: in its steps, in its watches and, which counts most, as its resource."""
-        kinds = (*(as_kind(watch.kind) for watch in (*self._brought(), *self.watches)), self.kind)
+        """Those that it names: in references, steps and watches and, which counts most, as its resource."""
+        kinds = (*self.targets, *(as_kind(watch.kind) for watch in (*self._brought(), *self.watches)), self.kind)
         return {kind: kind.model for kind in kinds if kind.model}
 
     @cached_property
@@ -152,8 +170,23 @@ class Controller:
         """Whether a step has work that only a timed check does."""
         return any(step.observes for step in self.workflow.steps.values())
 
+    @cached_property
+    def has_conditions(self) -> bool:
+        """Whether its objects have room for the standard conditions."""
+        return self.status is report_conditions or bool(self.model and self.model.has_standard_status())
+
+    def can_hold_back(self, step: str) -> bool:
+        """Whether a pass can end before it has come to this step."""
+        before = takewhile(lambda stage: all(each.name != step for each in stage.steps), self.workflow.ensure)
+        return bool(self.targets) or not all(stage.go_on for stage in before)
+
+    def postpones(self, obj: Json) -> bool:
+        """Whether an object that is being deleted is still in use, and is therefore kept up as before."""
+        in_use = terminating(obj) and bool(protections(obj)) and not self.ensure_until_gone
+        return in_use and self.finalizer in (None, *finalizers_of(obj))  # without that, nothing new may be made
+
     def deleting(self, obj: Json) -> bool:
-        return terminating(obj) and not self.ensure_until_gone
+        return terminating(obj) and not (self.ensure_until_gone or self.postpones(obj))
 
     def is_done_with(self, obj: Json) -> bool:
         """Whether an object is on its way out, and has no need of the delete steps."""
@@ -185,6 +218,21 @@ class Controller:
     def _brought(self) -> list[Watch]:
         return [watch for each in self.workflow.steps.values() for watch in each.watches]
 
+    def _misfits(self) -> Iterable[str]:
+        """Functions that cannot take what they would be given."""
+        for name in ("concerns", "ignores", "suspends", "refuses", "events"):
+            require_plain(f"controller {self.name}: `{name}`", getattr(self, name))
+        for watch in self.watches:
+            require_plain(f"controller {self.name}: `wakes`", watch.wakes)
+        if self.status and not takes(self.status, 2):
+            yield f"its status function must take the context and a Report{at(within(self.status))}"
+        steps = (step for stage in (*self.workflow.ensure, *self.workflow.delete) for step in stage.steps)
+        roles = [(f"step {step.name}", each) for step in steps for each in (step.run, *step.functions)]
+        for role, function in (*roles, ("its status function", self.status)):
+            if (models := written_for(function)) and all(each.KIND.resource != self.kind.resource for each in models):
+                said, origin = f"{role} is written for {models[0].__name__}", at(within(function))
+                yield f"{said}, and would be given a {self.kind.name}. Annotate it so, or move it{origin}"
+
     def _mistakes(self) -> Iterable[str]:
         if not is_label(self.name, 40, letter_first=True):
             yield "its name must be lower-case words with hyphens, of at most 40 characters"
@@ -211,6 +259,10 @@ class Controller:
             yield "with ensure_until_gone its finalizer would never be removed: use one or the other"
         if self.finalizer and not re.fullmatch(r"[a-z0-9.-]+(/[A-Za-z0-9._-]{1,63})?", self.finalizer):
             yield f"{self.finalizer!r} is not a valid finalizer: write it like 'example.com/cleanup'"
+        yield from self._misfits()
+        for kind in self.targets:
+            if kind.cluster != LOCAL and kind.cluster not in self.clusters:
+                yield f"it refers to {kind.name} in the cluster {kind.cluster!r}, which is not among its `clusters`"
         kinds = [as_kind(watch.kind) for watch in self.watches]
         own = [watch for watch in self.watches if as_kind(watch.kind) == self.kind]
         narrowed = any(watch.namespace or watch.name or watch.labels for watch in own)

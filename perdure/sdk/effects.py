@@ -16,14 +16,15 @@ from typing_extensions import TypeVar
 from perdure.base.digest import digest
 from perdure.base.errors import Refused, UsageError, Waiting
 from perdure.objects.fields import annotations_of
-from perdure.objects.kind import Json, Kind
+from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.names import REPLACE
 from perdure.objects.secrets import is_secret
-from perdure.sdk import records
+from perdure.sdk import records, slips
 from perdure.sdk.adoption import adopted_id
 from perdure.sdk.context import Context
-from perdure.sdk.functions import Source, ask, require_parameters, require_source
+from perdure.sdk.functions import Source, ask, require_source
 from perdure.sdk.limits import Limit
+from perdure.sdk.signatures import require_parameters, require_subject
 from perdure.sdk.steps import Step, step_name
 from perdure.sdk.undoing import Change, Effect, Entry, Trace, effect_names, noting, require_no_strays
 
@@ -66,6 +67,7 @@ def effect(
         if inputs is not None:
             require_source(f"step {called}: `inputs`", inputs)
         require_parameters(f"step {called}", change, "the context", "an Effect")
+        require_subject(f"step {called}", change, context=True)
         if observe is not None:
             require_parameters(f"step {called}: `observe`", observe, "the context", "an Effect")
         names = (called, *([formerly] if isinstance(formerly, str) else formerly))
@@ -79,6 +81,7 @@ def effect(
             undo=trace.step(long, limit),
             limit=limit,
             observes=bool(observe),
+            functions=[each for each in (change, record, inputs, undo, observe, retain) if each],
         )
 
     return declare
@@ -138,7 +141,7 @@ class _Making:
             task = Effect(record, inputs, entry.key, entry.external_id)
             made = await trace.call(ctx, trace.names[0], self.change, entry, task)
             if made.status:
-                await ctx.set_status(to_jsonable_python(made.status))
+                await ctx.set_status(made.status)
             await trace.write(ctx, entry.naming(made.external_id, ctx.key).model_copy(update={"state": "done"}))
 
     def _ids(self, ctx: Context[Any, Any], entry: Entry | None, replaced: bool) -> dict[str, str]:
@@ -159,6 +162,7 @@ class _Making:
         if self.observe and access.checking and entry.state == "done" and entry.key not in access.drifted:
             try:
                 await access.probe(noting(answers, self.observe, ctx, task), f"observe {self.trace.names[0]}")
+                slips.require_no_error(self.observe, answers[0])
                 if answers[0] is None:
                     raise TypeError("`observe` has returned None, and not True or False")
                 if not answers[0]:
@@ -233,8 +237,8 @@ class _Reading(Context[Any, Any]):
         vars(self).update(vars(ctx))
         self.secrets: set[str] = set()
 
-    async def get(self, kind: Kind, name: str, namespace: str | None = None, *, live: bool = False) -> Json | None:
-        if (obj := await super().get(kind, name, namespace, live=live)) and is_secret(kind):
+    async def _look_up(self, kind: Kind, key: Key, live: bool) -> Json | None:
+        if (obj := await super()._look_up(kind, key, live)) and is_secret(kind):
             self.secrets.add(obj["metadata"]["uid"])
         return obj
 

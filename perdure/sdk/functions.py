@@ -7,11 +7,13 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 from perdure.base.errors import UsageError
+from perdure.base.origin import at, within
 from perdure.objects.fields import annotations_of
 from perdure.objects.kind import Json
 from perdure.objects.names import without_ours
+from perdure.sdk import slips
 from perdure.sdk.context import Context
-from perdure.sdk.steps import takes
+from perdure.sdk.signatures import require_parameters, require_subject
 
 T = TypeVar("T")
 
@@ -20,9 +22,8 @@ Source: TypeAlias = Callable[[Context[Any, Any]], Awaitable[T]] | Callable[[Any]
 
 
 async def ask(source: Source[T], ctx: Context[Any, Any]) -> T:
-    if inspect.iscoroutinefunction(source):
-        return cast(T, await source(ctx))
-    return cast(Callable[[Any], T], source)(ctx.obj if ctx.controller.model else _as_authored(ctx.raw))
+    given = ctx if inspect.iscoroutinefunction(source) else ctx.obj if ctx.controller.model else _as_authored(ctx.raw)
+    return cast(T, await slips.checked(ctx, source, given, computing=True))
 
 
 def _as_authored(obj: Json) -> Json:
@@ -34,10 +35,7 @@ def _as_authored(obj: Json) -> Json:
 
 def require_source(role: str, source: object) -> None:
     if inspect.isasyncgenfunction(source):
-        raise UsageError(f"{role} is async, so it must return its result and not yield it")
-    require_parameters(role, source, "the context" if inspect.iscoroutinefunction(source) else "the object")
-
-
-def require_parameters(role: str, function: Any, *parameters: str) -> None:
-    if not takes(function, len(parameters)):
-        raise UsageError(f"{role} must be a function that takes {' and '.join(parameters)}")
+        raise UsageError(f"{role} is async, so it must return its result and not yield it{at(within(source))}")
+    context = inspect.iscoroutinefunction(source)
+    require_parameters(role, source, "the context" if context else "the object")
+    require_subject(role, source, context=context)

@@ -14,6 +14,7 @@ from perdure.apis.builtin import JOB
 from perdure.base.digest import digest
 from perdure.objects.fields import annotations_of, condition_of, dig, terminating
 from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.objects.once import filled, placeholder
 from perdure.objects.patches import plain
 from perdure.sdk import records
 from perdure.sdk.context import Context
@@ -42,10 +43,14 @@ def are_remembered(ctx: Context[Any, Any], kind: Kind) -> bool:
     return kind.resource == JOB.resource and ctx.kind.cluster == LOCAL  # another cluster's can as a rule only be read
 
 
+def expires(wanted: Child) -> bool:
+    return wanted.kind.resource == JOB.resource and dig(wanted.obj, "spec", "ttlSecondsAfterFinished") is not None
+
+
 async def expired(ctx: Context[Any, Any], wanted: Child) -> str:
     """How a Job ended that has since expired, and is not to be run again. Empty for any other."""
     key, name = Key.of(wanted.obj), _name(ctx, wanted)
-    run, found = _runs(ctx).get(name), await ctx.get(wanted.kind, key.name, key.namespace)
+    run, found = _runs(ctx).get(name), await ctx._access.get(wanted.kind, key, False)
     if run is None or (found and not terminating(found)):
         return ""
     same, running = run.manifest == _digest(ctx, wanted), run.state == "Running"
@@ -53,7 +58,7 @@ async def expired(ctx: Context[Any, Any], wanted: Child) -> str:
         last = found or ctx._access.departed(wanted.kind, key)
         if last and _uid(last) == run.job:
             run = _run_of(ctx, wanted, last) or run
-        elif await ctx.get(wanted.kind, key.name, key.namespace, live=True):
+        elif await ctx._access.get(wanted.kind, key, True):
             return ""
         elif run.owner == _uid(ctx.raw):  # if not, this is a backup that was taken while the Job ran
             run = run._replace(state="Unseen")
@@ -107,7 +112,8 @@ def _name(ctx: Context[Any, Any], child: Child) -> str:
 
 def _digest(ctx: Context[Any, Any], wanted: Child) -> str:
     """A copy of the owner under another name starts afresh."""
-    return digest([ctx.key.name, plain({**wanted.obj, "metadata": {**wanted.obj["metadata"], "namespace": None}})], 12)
+    manifest = filled(wanted.obj, None, placeholder)
+    return digest([ctx.key.name, plain({**manifest, "metadata": {**manifest["metadata"], "namespace": None}})], 12)
 
 
 def _uid(obj: Json) -> str:

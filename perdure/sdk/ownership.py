@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field, ValidationError
 
 from perdure.base.digest import digest
 from perdure.objects.errors import ApiError
-from perdure.objects.fields import annotations_of, controller_of, dig, labels_of, refers_to
+from perdure.objects.fields import annotations_of, controller_of, dig, labels_of, refers_to, switched_on
 from perdure.objects.index import Index
 from perdure.objects.kind import Json, Key, Kind
-from perdure.objects.names import CHILD, OWNER
+from perdure.objects.names import ADOPTED_BY, CHILD, KINDS, OWNER, PREFIX, RETAIN
 from perdure.sdk.context import Context
 from perdure.sdk.watches import View, Watch
 
@@ -53,6 +53,11 @@ class Note(BaseModel, defer_build=True):
         noted_kind, _, key = note.child.partition(" ")
         return note if (noted_kind, _key(key).name) == (kind.name, Key.of(obj).name) else None
 
+    def is_of(self, kind: Kind, owner: Json) -> bool:
+        """By whichever of its controllers. Each that has children has left its name on it."""
+        names = (key.removeprefix(PREFIX).removesuffix(KINDS) for key in annotations_of(owner) if key.endswith(KINDS))
+        return any(self.label == _label(name, kind, Key.of(owner), "") for name in names)
+
     def text(self) -> str:
         return self.model_dump_json(exclude_defaults=True)
 
@@ -73,12 +78,22 @@ class Owner:
         note = Note.on(self._kind, child)
         return note if note and note.label == self.label and not self._lost(child) else None
 
-    def owns(self, child: Json) -> bool:
-        """For an object that has a wanted name, one mark is enough, and the rest are then repaired."""
+    def adoption(self, child: Json) -> str:
+        """The value of `ADOPTED_BY` that hands an object to this owner."""
+        ctx = self._ctx
+        return f"{ctx.kind.name}/{ctx.key.name if self.can_refer(child) else ctx.key}"
+
+    def owns(self, child: Json, *, made: bool = False) -> bool:
+        """For an object that has a wanted name, one mark is enough, and the rest are then repaired.
+
+        If it has none, it is enough that this very object was `made` as a child.
+        """
+        if (adopted := self._adopted(child)) is not None:
+            return adopted
         label = labels_of(child).get(OWNER)
         if label is None and Note.on(self._kind, child) is None:
             # As the operator that this one replaces will have left it.
-            return bool(dig(controller_of(child), "uid") == self._uid)
+            return bool(dig(controller_of(child), "uid") == self._uid) or (made and not self._lost(child))
         return bool(self.note_on(child)) or (label == self.label and not self._lost(child))
 
     def note_from_backup(self, child: Json) -> Note | None:
@@ -94,7 +109,7 @@ class Owner:
         ctx, former = self._ctx, _key(note.owner)
         try:
             moved = note.child != title(self._kind, child)
-            return moved or await ctx.get(ctx.kind, former.name, former.namespace, live=True) is None
+            return moved or await ctx._access.get(ctx.kind, former, True) is None
         except ApiError as error:
             if error.status != 403:
                 raise
@@ -103,23 +118,37 @@ class Owner:
     def _label_in(self, namespace: str) -> str:
         # By name, so that an object restored from a backup finds its children. But clusters may share another one,
         # where only the uid tells namesakes apart.
-        ctx, key = self._ctx, self._ctx.key._replace(namespace=namespace)
-        who = [
-            ctx.controller.name,
-            ctx.kind.resource,
-            *key,
-            self._uid if self._kind.cluster != ctx.kind.cluster else "",
-        ]
-        return f"{re.sub(r'[^A-Za-z0-9.]+', '-', key.name)[:46]}-{digest(who, 16)}".lstrip("-.")
+        ctx = self._ctx
+        uid = self._uid if self._kind.cluster != ctx.kind.cluster else ""
+        return _label(ctx.controller.name, ctx.kind, ctx.key._replace(namespace=namespace), uid)
 
     def _lost(self, child: Json) -> bool:
+        if (adopted := self._adopted(child)) is not None:
+            return not adopted
         other = controller_of(child)
         return other is not None and not refers_to(other, self._ctx.kind, self._ctx.key.name)
+
+    def _adopted(self, child: Json) -> bool | None:
+        """Whether a person has handed it to this owner, or to another. None if nobody has."""
+        if not (said := annotations_of(child).get(ADOPTED_BY, "").strip()):
+            return None
+        kind, _, name = said.partition("/")
+        ctx, names = self._ctx, (self.adoption(child).partition("/")[2], str(self._ctx.key))
+        return kind.lower() == ctx.kind.name.lower() and name in names
+
+
+def is_retained(child: Json) -> bool:
+    return switched_on(child, RETAIN)
 
 
 def title(kind: Kind, obj: Json) -> str:
     """For messages and the note. It leaves out the group, so it does not tell objects apart."""
     return f"{kind.name} {Key.of(obj)}"
+
+
+def _label(controller: str, kind: Kind, key: Key, uid: str) -> str:
+    who = [controller, kind.resource, *key, uid]
+    return f"{re.sub(r'[^A-Za-z0-9.]+', '-', key.name)[:46]}-{digest(who, 16)}".lstrip("-.")
 
 
 def _key(text: str) -> Key:

@@ -14,10 +14,10 @@ from perdure.objects.errors import ApiError, KindMissing
 from perdure.objects.fields import annotations_of, finalizers_of, owned_by
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.names import OWNER
-from perdure.sdk import records
+from perdure.sdk import cascade, records
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
-from perdure.sdk.ownership import Note, Owner, title
+from perdure.sdk.ownership import Note, Owner, is_retained, title
 from perdure.sdk.steps import Step
 
 Identity = tuple[str, str, Key]
@@ -35,7 +35,7 @@ class Child(NamedTuple):
         return title(self.kind, self.obj)
 
 
-class Family(Protocol):
+class Maker(Protocol):
     """The children of one step."""
 
     @property
@@ -52,10 +52,10 @@ class Family(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class ChildrenStep(Step):
-    family: Family = field(kw_only=True)
+    family: Maker = field(kw_only=True)
 
 
-def families(controller: Controller, kind: Kind) -> dict[str, Family]:
+def families(controller: Controller, kind: Kind) -> dict[str, Maker]:
     """The steps that may want such a child, in order."""
     found = (step.family for step in controller.workflow.steps.values() if isinstance(step, ChildrenStep))
     return {family.step: family for family in found if _sort(kind) in map(_sort, family.kinds)}
@@ -90,12 +90,14 @@ class Wishes:
 
 
 async def living(ctx: Context[Any, Any], kind: Kind) -> list[tuple[Child, Note]]:
-    """From the server, since the cache may lack a child whose creation got no reply. Orphans are left out."""
-    owner, found = Owner(ctx, kind), []
-    orphaning = "orphan" in finalizers_of(ctx.raw)  # --cascade=orphan
-    for obj in await ctx.select(kind, labels={OWNER: owner.label}, live=True):
-        orphan = owner.can_refer(obj) and (orphaning or not owned_by(obj, ctx.raw))
-        if (note := owner.note_on(obj)) and not orphan:
+    """From the server, since the cache may lack a child whose creation got no reply. What is to stay is left out."""
+    owner, found = Owner(ctx, kind), list[tuple[Child, Note]]()
+    if await cascade.is_orphaning(ctx):
+        return found
+    for obj in await ctx._access.select(kind, "", {OWNER: owner.label}, True):
+        # Without a marker, only the loss of its own reference can show that a child was set free.
+        orphan = not cascade.is_marked(ctx) and owner.can_refer(obj) and not owned_by(obj, ctx.raw)
+        if (note := owner.note_on(obj)) and not (orphan or is_retained(obj)):
             found.append((Child(kind, obj), note))
     return found
 
@@ -103,8 +105,7 @@ async def living(ctx: Context[Any, Any], kind: Kind) -> list[tuple[Child, Note]]
 async def remove(ctx: Context[Any, Any], child: Child) -> None:
     """Deletes a child, and waits until it has gone."""
     await ctx.delete(*child)
-    key = Key.of(child.obj)
-    if left := await ctx.get(child.kind, key.name, key.namespace):
+    if left := await ctx._access.get(child.kind, Key.of(child.obj), False):
         holders = ", ".join(finalizers_of(left))
         why = f", and is held by {holders}" if holders else ""
         raise Waiting(f"{child} is being deleted{why}", reason="ChildTerminating")
@@ -129,13 +130,14 @@ class _Used(NamedTuple):
 _USED = TypeAdapter(list[_Used])
 
 
-async def note_kinds(ctx: Context[Any, Any], wanted: Collection[Child]) -> None:
+async def note_kinds(ctx: Context[Any, Any], wanted: Collection[Child], *, detached: bool) -> None:
     """A release that no longer names a kind has no other way to find its children."""
     used, kinds = _used(ctx.controller, ctx.raw), {child.kind for child in wanted}
     owners = {kind: Owner(ctx, kind) for kind in kinds}
     now = {
-        _Used(kind.api_version, kind.name, kind.plural, kind.namespaced, kind.cluster, owners[kind].can_refer(obj))
+        _Used(kind.api_version, kind.name, kind.plural, kind.namespaced, kind.cluster, referred)
         for kind, obj in wanted
+        for referred in [owners[kind].can_refer(obj) and not detached]
     }
     if ctx.kind.cluster == LOCAL and not now <= used:  # another cluster's objects can as a rule only be read
         loss = "the kinds of its children are not noted, so a release that drops one cannot prune it"

@@ -8,7 +8,7 @@ from perdure.base.digest import digest
 from perdure.objects.errors import ApiError
 from perdure.objects.fields import annotations_of
 from perdure.objects.kind import Json
-from perdure.objects.names import JOBS, KINDS, PREFIX, REVISION
+from perdure.objects.names import APPLIED, JOBS, KINDS, MARKER, PREFIX, REVISION
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
 
@@ -31,6 +31,14 @@ def jobs_key(controller: Controller) -> str:
     return PREFIX + controller.name + JOBS
 
 
+def applied_key(controller: Controller) -> str:
+    return PREFIX + controller.name + APPLIED
+
+
+def marker_key(controller: Controller) -> str:
+    return PREFIX + controller.name + MARKER
+
+
 def revision_key(controller: Controller) -> str:
     return PREFIX + controller.name + REVISION
 
@@ -42,9 +50,8 @@ def is_steps(controller: Controller, key: str) -> bool:
 
 
 def is_record(controller: Controller, key: str) -> bool:
-    return (
-        key in controller.records or is_steps(controller, key) or key in (kinds_key(controller), jobs_key(controller))
-    )
+    own = key.removeprefix(PREFIX + controller.name) in (KINDS, JOBS, APPLIED, MARKER)
+    return own or key in controller.records or is_steps(controller, key)
 
 
 def texts_on(controller: Controller, obj: Json) -> dict[str, str]:

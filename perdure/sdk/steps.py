@@ -8,17 +8,24 @@ from dataclasses import dataclass
 from typing import Any, overload
 
 from perdure.base.errors import UsageError
+from perdure.base.origin import at, within
 from perdure.objects.fields import finalizers_of
 from perdure.objects.names import is_label
 from perdure.objects.verdicts import last_of
 from perdure.sdk.context import Context
 from perdure.sdk.limits import Limit
+from perdure.sdk.signatures import require_subject, takes
 from perdure.sdk.watches import Watch
 
 StepFunction = Callable[[Context[Any, Any]], Awaitable[None]]
 
 RESERVED = ("plan", "check", "report")
-RESTORE, LEFTOVERS = "restore-records", "prune-leftovers"
+ADDED = RESTORE, REFERENCES, LEFTOVERS, HOLD = (
+    "restore-records",
+    "resolve-references",
+    "prune-leftovers",
+    "hold-deletion",
+)
 """The steps that the engine adds to a pass that needs them."""
 
 
@@ -34,6 +41,8 @@ class Step:
     watches: Sequence[Watch] = ()
     limit: Limit | None = None
     observes: bool = False
+    functions: Sequence[object] = ()
+    """The author's functions behind it, if `run` is not the only one."""
 
     def __post_init__(self) -> None:
         if not is_label(self.name) or self.name in RESERVED:
@@ -41,22 +50,15 @@ class Step:
                 f"a step cannot be named {self.name!r}: use lower-case words with hyphens, other than {RESERVED}"
             )
         if not (inspect.iscoroutinefunction(self.run) and takes(self.run, 1)):
-            raise UsageError(f"step {self.name} must be an `async def` function that takes the context")
+            origin = at(within(self.run))
+            raise UsageError(f"step {self.name} must be an `async def` function that takes the context{origin}")
+        require_subject(f"step {self.name}", self.run, context=True)
         if not isinstance(self.undo, Step | None):
             raise UsageError(f"the `undo` of step {self.name} is not a step: decorate it with @step")
         if not isinstance(self.limit, Limit | None):
             raise UsageError(f"the `limit` of step {self.name} must be a Limit, such as Limit('cloud', at_once=5)")
         if self.limit and not self.remote:
             raise UsageError(f"step {self.name} has a `limit`, which is for outside calls, so it must be `remote`")
-
-
-def takes(function: Any, count: int) -> bool:
-    """Whether it can be called with so many arguments."""
-    try:
-        inspect.signature(function).bind(*range(count))
-    except TypeError:
-        return False
-    return True
 
 
 def step_name(function: object) -> str:
@@ -153,7 +155,7 @@ class Workflow:
         self.steps = {each.name: each for each in (add_finalizer, remove_finalizer)}
         for stage in (*self.ensure, *self.delete, *self.sweep):
             for each in stage.steps:
-                if self.steps.setdefault(each.name, each) is not each or each.name in (RESTORE, LEFTOVERS):
+                if self.steps.setdefault(each.name, each) is not each or each.name in ADDED:
                     raise UsageError(f"workflow {name} has two steps named {each.name}")
 
 

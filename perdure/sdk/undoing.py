@@ -17,14 +17,16 @@ from perdure.base.errors import Refused, UsageError
 from perdure.base.redaction import disclose
 from perdure.objects.fields import annotations_of, switched_on, terminating
 from perdure.objects.kind import Json, Key
+from perdure.objects.model import Model
 from perdure.objects.names import RETAIN, is_label
-from perdure.sdk import records
+from perdure.sdk import records, slips
 from perdure.sdk.access import Aftermath
 from perdure.sdk.adoption import LONGEST_ID
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
-from perdure.sdk.functions import Source, ask, require_parameters, require_source
+from perdure.sdk.functions import Source, ask, require_source
 from perdure.sdk.limits import Limit
+from perdure.sdk.signatures import require_parameters
 from perdure.sdk.steps import Step
 
 T_co = TypeVar("T_co", default=Any, covariant=True)
@@ -53,10 +55,12 @@ class Made:
     """What an effect's function can return: the id that the outside system chose, and fields for the status."""
 
     external_id: str = ""
-    status: Json | None = None
+    status: Json | Model | None = None
 
 
-Change = Callable[[Context[Any, Any], Effect[T, Any]], Awaitable[Made | Json | None] | Made | Json | None]
+Change = Callable[
+    [Context[Any, Any], Effect[T, Any]], Awaitable[Made | Json | Model | None] | Made | Json | Model | None
+]
 
 
 class Entry(BaseModel, frozen=True, defer_build=True):
@@ -171,8 +175,11 @@ class Trace:
         disclose(entry.shown)  # the object shows it from now on, whatever a Secret holds too
         grace = _GRACE if entry.state == "begun" and not entry.external_id else 0
         aftermath = Aftermath(partial(self._settle, ctx, entry, results), grace)
+        slips.require_no_idle_calls(change)
         await ctx._access.act(noting(results, change, ctx, task), f"{what} for {entry.shown}", aftermath)
         if results:  # not in a preview
+            slips.require_no_error(change, results[0])
+            ctx._review(change)
             await self._refresh(ctx, entry)
         return _made(results)
 
@@ -232,7 +239,9 @@ class Trace:
 def _made(results: list[object]) -> Made:
     result = next(iter(results), None)
     if not isinstance(result, Made):
-        return Made(status=dict(result) if isinstance(result, Mapping) else None)
+        return Made(
+            status=dict(result) if isinstance(result, Mapping) else result if isinstance(result, Model) else None
+        )
     external_id = "" if result.external_id is None else str(result.external_id)  # a client may give a number
     if len(external_id) > LONGEST_ID:
         raise Refused(f"an external id may have {LONGEST_ID} characters at most", reason="InvalidEffect")

@@ -10,15 +10,17 @@ from perdure.base.digest import digest
 from perdure.base.recent import Recent
 from perdure.objects import shapes
 from perdure.objects.errors import ApiError
-from perdure.objects.fields import controller_of, dig, owners_under, terminating
+from perdure.objects.fields import controller_of, dig, owners_besides, owners_of, owners_under, terminating
 from perdure.objects.kind import Json, Key
 from perdure.objects.layout import UNKNOWN
 from perdure.objects.managers import Managers
 from perdure.objects.merge import Merge
 from perdure.objects.names import CHILD, OWNER
+from perdure.objects.once import filled, placeholder
 from perdure.objects.patches import Exactly, difference, patched
+from perdure.sdk.applied import uid_of
 from perdure.sdk.context import Context
-from perdure.sdk.ownership import SETTABLE, Note, Owner
+from perdure.sdk.ownership import SETTABLE, Note, Owner, is_retained
 from perdure.sdk.pruning import Child, Wishes
 
 Guests = Recent[str, set[str]]
@@ -29,8 +31,12 @@ _MOST_NAMED = 10
 
 
 class Upkeep:
-    def __init__(self, ctx: Context[Any, Any], step: str, child: Child, guests: Guests) -> None:
-        self._ctx, self._child, self._guests = ctx, child, guests
+    def __init__(
+        self, ctx: Context[Any, Any], step: str, child: Child, guests: Guests, *, uid: str, detached: bool
+    ) -> None:
+        """`uid` is the digest of the object that was last made under this name, if any."""
+        self._ctx, self._child, self._guests, self._uid, self._detached = ctx, child, guests, uid, detached
+        self.created = False
         self._kind, self._manifest, self._key = child.kind, child.obj, Key.of(child.obj)
         self._owner, self._outline = Owner(ctx, child.kind), shapes.outline(child.obj)
         self._note = Note(owner=str(ctx.key), child=str(child), label=self._owner.label, step=step)
@@ -51,27 +57,45 @@ class Upkeep:
             stored = await self._ensure(others)
         return stored if stored is None or self._settled else await self._accept(stored)
 
+    async def is_met_by(self, stored: Json) -> bool:
+        """Whether the child is as this manifest would leave it."""
+        last, self._manifest = self._owner.note_on(stored), filled(self._child.obj, stored, placeholder)
+        if last is None or not self._is_shaped_as(last):
+            return False
+        await self._learn_layout(_is_structured(self._manifest))
+        self._note.rewritten = last.rewritten
+        return self._merge(stored, last.fields).result == _content(stored)
+
+    def _is_shaped_as(self, last: Note) -> bool:
+        return last.fields == self._outline or last.outline == digest(self._outline, 12)
+
     async def _ensure(self, others: Wishes) -> Json | None:
         ctx, owner = self._ctx, self._owner
-        found = await ctx.get(self._kind, self._key.name, self._key.namespace)
+        found = await ctx._access.get(self._kind, self._key, False)
         noted = found and owner.note_on(found)
         restored = found and not noted and await owner.takes_back(found)
         anothers = bool(noted and await others.may_want(noted.step, self._child))
+        self._manifest = filled(self._child.obj, found, placeholder if found else ctx._access.invent)
+        self.created = found is None
         if found is None:
             await self._learn_layout(_is_structured(self._manifest))
             self._note_shape()
 
         def ours(stored: Json) -> bool:
-            mine = owner.owns(stored) or bool(restored and owner.note_from_backup(stored))
+            mine = owner.owns(stored, made=uid_of(stored) == self._uid) or bool(
+                restored and owner.note_from_backup(stored)
+            )
             return mine and (terminating(stored) or not anothers)
 
-        marked = patched(self._manifest, {"metadata": self._marks() | self._references(None, writing=True)})
-        return await ctx.ensure(self._kind, marked, ours=ours, correct=self._correct)
+        references = self._references(None, self._manifest, writing=True)
+        marked = patched(self._manifest, {"metadata": self._marks() | references})
+        return await ctx._keep(self._kind, marked, found, ours=ours, correct=self._correct)
 
     async def _correct(self, stored: Json) -> Json:
         note, content = self._note, _content(stored)
+        self._manifest = filled(self._child.obj, stored, self._ctx._access.invent)
         last = self._owner.note_on(stored) or self._owner.note_from_backup(stored)
-        same = last is not None and (last.fields == self._outline or last.outline == digest(self._outline, 12))
+        same = last is not None and self._is_shaped_as(last)
         note.rewritten = last.rewritten if last else []
         # Most children hold just what is wanted. To see that takes no schema, and so no request.
         self._settled = same and self._merge(stored, self._outline).result == content
@@ -80,13 +104,13 @@ class Upkeep:
         if last and (self._settled or (target == content and last.fields == self._outline)):
             note.fields, note.outline, note.rewritten = last.fields, last.outline, last.rewritten
         patch = difference(content, patched(target, {"metadata": self._marks()}), exact=True)
-        return {**patch, "metadata": patch.get("metadata", {}) | self._references(stored, writing=bool(patch))}
+        return {**patch, "metadata": patch.get("metadata", {}) | self._references(stored, target, writing=bool(patch))}
 
     async def _target(self, stored: Json, last: Note | None, same: bool) -> Json:
         await self._learn_layout(_is_structured(self._manifest) or not same)
         self._note_shape()
         merge = self._merge(stored, last and last.fields)
-        if merge.presumes and (live := await self._ctx.get(self._kind, self._key.name, self._key.namespace, live=True)):
+        if merge.presumes and (live := await self._ctx._access.get(self._kind, self._key, True)):
             merge = self._merge(stored, last and last.fields, Managers.of(live))
         # What this release no longer sets may be what a newer one has just added.
         if last and merge.removes and await self._ctx.superseded():
@@ -132,11 +156,12 @@ class Upkeep:
     def _marks(self) -> Json:
         return {"labels": {OWNER: self._owner.label}, "annotations": {CHILD: self._note.text()}}
 
-    def _references(self, stored: Json | None, *, writing: bool) -> Json:
+    def _references(self, stored: Json | None, target: Json, *, writing: bool) -> Json:
         """One that does not block its owner's deletion yet is made to along with another change, and not by itself."""
         ctx, present = self._ctx, (stored and controller_of(stored)) or {}
-        if not self._owner.can_refer(self._manifest):
-            return {}
+        if self._detached or is_retained(target) or not self._owner.can_refer(self._manifest):
+            others = owners_besides(ctx.kind, ctx.key.name, stored)
+            return {} if others == owners_of(stored) else {"ownerReferences": others or None}
         ours = present.get("uid") == ctx.raw["metadata"]["uid"]
         blocks = (ours and present.get("blockOwnerDeletion")) or (self._blocks and (writing or not ours))
         flags = {"blockOwnerDeletion": True} if blocks else {}
@@ -156,7 +181,7 @@ class Upkeep:
         if self._layout.name:
             return _REPLICAS
         try:
-            crd = await self._ctx.get(CRD.on(self._kind.cluster), self._kind.resource, live=True)
+            crd = await self._ctx._access.get(CRD.on(self._kind.cluster), Key("", self._kind.resource), True)
         except ApiError as error:
             if error.status != 403:
                 raise

@@ -42,7 +42,9 @@ def install_crds(
 
     A kind without a model is left out, or gets one of the `stand_ins`.
     """
-    custom = (kind for controller in controllers for kind in controller.watched if "." in kind.group)
+    custom = (
+        kind for controller in controllers for kind in (*controller.watched, *controller.targets) if "." in kind.group
+    )
     wanted = {kind: stand_in(kind) for kind in custom if stand_ins} | crds.generated(controllers)
     cluster.install(
         crd for kind, crd in wanted.items() if (kind.cluster == LOCAL) == local and not _serves(cluster, kind)

@@ -11,7 +11,7 @@ from perdure.base.recent import Buckets, Recent
 from perdure.durable.messages import PassRecord, Standing, Subject, Versions, Wake
 from perdure.engine.binding import Binding
 from perdure.engine.leaving import is_awaited
-from perdure.engine.plan import Outlook, make_plan
+from perdure.engine.plan import Outlook, make_plan, needs_repair
 from perdure.engine.rehearsal import Rehearsal
 from perdure.engine.step import look
 from perdure.objects.fields import dig
@@ -123,7 +123,8 @@ class Dispatcher:
             return self._expect(key, None)
         if work := outlook.work:
             if work.write is None and not entry.live and self._backs_off(key, outlook.subject, rehearsal.subject):
-                return False
+                failing = roster.open.get(key)
+                return bool(failing and await needs_repair(rehearsal, failing[1])) and self._expect(key, None)
             # Our own report of a failure, or of what cannot be rehearsed, is no reason to try again.
             stuck = work.write is None or (roster.phase(key) in ("Retrying", "Stalled") and not work.write.subresource)
             return not (entry.status_only and stuck and key in roster.open) and self._expect(key, None)

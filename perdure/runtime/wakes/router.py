@@ -7,15 +7,17 @@ import logging
 import time
 from collections.abc import Iterable
 
+from perdure.base.errors import Slip
 from perdure.durable.messages import Wake
 from perdure.engine import records
 from perdure.engine.binding import Binding
 from perdure.engine.calls import claims_alone_differ
+from perdure.engine.coverage import woken_by
+from perdure.kube.informer import Informer, Listener
 from perdure.objects import verdicts
 from perdure.objects.fields import annotations_of, suspended, terminating, version_of
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.names import RECONCILE
-from perdure.objects.secrets import blame
 from perdure.runtime.wakes.queue import Entry, Queue
 
 log = logging.getLogger(__name__)
@@ -29,16 +31,20 @@ class Router:
     def __init__(self, binding: Binding, queue: Queue) -> None:
         self._binding, self._controller, self._queue = binding, binding.controller, queue
         self._synced: set[Kind] = set()
+        self._watches = [each for cached in binding.cache.values() for each in cached.informers.values()]
+        self._listeners: list[tuple[Informer, Listener]] = [(each, self) for each in self._watches]
+        self._listeners += [(each, _Targets(self, binding, queue)) for each in binding.referred.informers.values()]
 
     def __enter__(self) -> Router:
-        for informer in self._binding.watches.values():
-            informer.listeners.append(self)
-            self._note(informer.selection.kind)
+        for informer, listener in self._listeners:
+            informer.listeners.append(listener)
+        for kind in self._binding.cache:
+            self._note(kind)
         return self
 
     def __exit__(self, *_: object) -> None:
-        for informer in self._binding.watches.values():
-            informer.listeners.remove(self)
+        for informer, listener in self._listeners:
+            informer.listeners.remove(listener)
 
     def changed(self, kind: Kind, old: Json | None, new: Json | None) -> None:
         if old and new and annotations_of(old) != annotations_of(new) and claims_alone_differ(old, new):
@@ -68,7 +74,7 @@ class Router:
 
     def newest(self, cause: str) -> None:
         """What changed last before a start is most likely to have work, so it goes first."""
-        lists = [(each.selection.kind, each.store.objects.values()) for each in self._binding.watches.values()]
+        lists = [(each.selection.kind, each.store.objects.values()) for each in self._watches]
         recent = [(kind, obj) for kind, objects in lists for obj in heapq.nlargest(_NEWEST, objects, key=version_of)]
         for kind, obj in sorted(recent, key=lambda each: version_of(each[1]), reverse=True):
             self.queue_all([Key.of(obj)] if kind == self._controller.kind else self._woken_by(kind, obj), cause)
@@ -91,8 +97,8 @@ class Router:
     def _own(self, wake: Wake, old: Json | None, new: Json | None) -> Entry:
         if old is None or new is None:
             return Entry(wake.model_copy(update={"urgent": True, "interrupt": new is None}))
-        before, after = old["metadata"], new["metadata"]
-        interrupt = before["uid"] != after["uid"] or any(each(old) != each(new) for each in (terminating, suspended))
+        before, after, states = old["metadata"], new["metadata"], (terminating, suspended, self._controller.deleting)
+        interrupt = before["uid"] != after["uid"] or any(each(old) != each(new) for each in states)
         asked = annotations_of(old).get(RECONCILE) != annotations_of(new).get(RECONCILE)
         if interrupt or asked or before.get("generation") != after.get("generation"):
             return Entry(wake.model_copy(update={"urgent": True, "interrupt": interrupt}))
@@ -107,11 +113,13 @@ class Router:
         )
 
     def _woken_by(self, kind: Kind, obj: Json | None) -> list[Key]:
-        wakes = self._controller.watched[kind].wakes
         try:
-            keys = [Key(*key) for key in wakes(self._binding, obj)] if wakes and obj else []
-        except Exception as error:  # one malformed object must not end the watch
-            log.warning("cannot tell whom %s %s wakes: %s", kind.name, Key.of(obj or {}), blame(kind, error))
+            keys = woken_by(self._binding, kind, obj) if obj else []
+        except Slip as slip:  # one malformed object must not end the watch
+            log.warning("%s", slip)
+            if self._controller.strict:  # those that read it must learn of that
+                own = self._binding.informers[self._controller.kind]
+                self.queue_all(own.store.objects, f"{kind.name} {Key.of(obj or {})}")
             return []
         # Until the resource has been listed, everything looks like an orphan. That list starts a sweep of its own.
         return [key for key in keys if not key.kind or self._binding.informers[self._controller.kind].synced]
@@ -119,3 +127,19 @@ class Router:
     def _note(self, kind: Kind) -> None:
         if all(informer.synced for informer in self._binding.cache[kind].informers.values()):
             self._synced.add(kind)
+
+
+class _Targets:
+    """Listens to the watch of a kind that the controller's objects refer to."""
+
+    def __init__(self, router: Router, binding: Binding, queue: Queue) -> None:
+        self._router, self._referred, self._queue = router, binding.referred, queue
+
+    def changed(self, kind: Kind, old: Json | None, new: Json | None) -> None:
+        key = Key.of(new or old or {})
+        wake = Wake(causes=[f"{kind.name} {key} was {'changed' if new else 'deleted'}"], since=time.time())
+        for referrer in self._referred.referrers(kind, key):
+            self._queue.put(referrer, Entry(wake))
+
+    def listed(self, kind: Kind) -> None:
+        self._router.everything(f"{kind.resource} were listed")

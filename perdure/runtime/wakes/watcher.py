@@ -10,6 +10,7 @@ from perdure.objects.kind import LOCAL
 from perdure.runtime.temporal.workflows import Workflows
 from perdure.runtime.wakes.audit import Audit
 from perdure.runtime.wakes.dispatcher import Dispatcher
+from perdure.runtime.wakes.protections import Protections
 from perdure.runtime.wakes.router import Router
 from perdure.runtime.wakes.unheard import Unheard
 
@@ -35,6 +36,8 @@ class Watcher:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self.dispatcher.run())
                     tasks.create_task(self.audit.run(router))
+                    if self.binding.referred.finalizers:
+                        tasks.create_task(Protections(self.binding).run())
                     router.newest(_CAUSE)
                     # Whether an object is settled depends on its workflow too, but work must not wait long for that.
                     with contextlib.suppress(TimeoutError):

@@ -1,0 +1,83 @@
+"""The reads of an author's code. None denies what exists, and a change of what one has returned wakes the object."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from perdure.engine import coverage
+from perdure.engine.lookout import Read, stamp
+from perdure.engine.reads import Reads
+from perdure.objects.index import Index
+from perdure.objects.kind import Json, Key, Kind
+from perdure.sdk.context import Context
+
+
+class Lookups(Reads):
+    def begin(self, step: str, kind: Kind, subject: Json) -> None:
+        super().begin(step, kind, subject)
+        self._strict = self.binding.controller.strict
+        self._single: set[tuple[Kind, Key]] = set()
+        self._several: dict[Read, int] = {}
+        self._named: set[tuple[Kind, Key]] | None = None
+
+    def context(self) -> Context[Any, Any]:
+        binding = self.binding
+        return Context(binding.controller, binding.settings, self.key._replace(kind=""), self.kind, self.subject, self)
+
+    async def look_up(self, kind: Kind, key: Key, live: bool) -> Json | None:
+        if not key.name or (kind.namespaced and not key.namespace):
+            return None
+        if self._refers_to(kind, key):
+            return await (self.get_live(kind, key) if live else self.get_referred(kind, key))
+        found = await self.get(kind, key, live)
+        if self._strict:
+            if not (found or key in self.seen.get(kind, ()) or coverage.is_cached(self.binding, kind, key)):
+                found = await self.get_live(kind, key)
+            coverage.require_wakes(self.binding, kind, [found] if found else [])
+            self.rely_on(kind, key)
+        return found
+
+    async def look_for(self, index: Index, value: Hashable) -> list[Json]:
+        found = await self.find(index, value)
+        return self._noted(Read(index.kind, True, filed=(index, value)), found)
+
+    async def look_through(
+        self, kind: Kind, namespace: str, labels: Mapping[str, str | None], live: bool
+    ) -> list[Json]:
+        cached = coverage.are_cached(self.binding, kind, namespace, labels)
+        found = await self.select(kind, namespace, labels, live or (self._strict and not cached))
+        return self._noted(Read(kind, cached and not live, namespace, labels=tuple(labels.items())), found, cached)
+
+    def rely_on(self, kind: Kind, key: Key) -> None:
+        if self._strict:
+            self._single.add((kind, key if kind.namespaced else Key("", key.name)))
+
+    async def get_referred(self, kind: Kind, key: Key) -> Json | None:
+        """Even a rehearsal may fetch it, as the watch's first list would have. A restart then wakes nothing."""
+        informer = self.binding.referred.informers[kind]
+        await self.reach(kind, self.binding.name_of(informer), informer)
+        return self.newest(kind, key, await informer.read(key))
+
+    def unwatched(self) -> dict[Read, int]:
+        """What the step has read that would not wake it. It is asked last, since the step may have made it a child."""
+        binding, reads = self.binding, dict(self._several)
+        for kind, key in self._single:
+            obj = self.newest(kind, key, binding.cache[kind].get(key) if kind in binding.cache else None)
+            if not (self._refers_to(kind, key) or coverage.wakes_on(binding, self.key, kind, key, obj)):
+                reads[Read(kind, coverage.is_cached(binding, kind, key), key.namespace, key.name)] = stamp([obj])
+        return reads
+
+    def _noted(self, read: Read, found: list[Json], watched: bool = True) -> list[Json]:
+        if self._strict:
+            coverage.require_wakes(self.binding, read.kind, found)
+            if not (watched and coverage.has_wakes(self.binding, read.kind)):
+                self._several[read] = stamp(found)
+        return found
+
+    def _refers_to(self, kind: Kind, key: Key) -> bool:
+        if kind not in self.binding.referred.informers or self.key.kind or (kind, key) == (self.kind, self.key):
+            return False
+        if self._named is None:
+            self._named = {each.place for each in self.binding.referred.named_by(self.subject)}
+        return (kind, key) in self._named

@@ -1,0 +1,70 @@
+"""The copies of its object that a step is shown. What it changes in one is lost, unless it has also written that."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+from typing import Any
+
+import orjson
+from pydantic import BaseModel
+
+from perdure.base.errors import Slip
+from perdure.base.origin import within
+from perdure.objects.fields import dig
+from perdure.objects.kind import Json
+
+ADVICE = "Use ctx.set_status(...) for the status, ctx.update(...) for the rest, or a variable of your own"
+
+Path = tuple[str, ...]
+
+
+class Copies:
+    def __init__(self, raw: Json) -> None:
+        self._raw, self._text = raw, _text(raw)
+        self._models: list[tuple[BaseModel, Json]] = []
+
+    def note(self, model: BaseModel) -> None:
+        self._models.append((model, _content(model)))
+
+    def review(self, function: object, stored: Callable[[], BaseModel], *, computing: bool = False) -> None:
+        """A function that is only `computing` an answer may build that out of the copy's lists and mappings."""
+        models, self._models = self._models, []
+        for model, before in models:
+            for path, value in _changes(before, _content(model)):
+                scratch = computing and path[0] != "status" and _is_in_collection(model, path)
+                if not scratch and dig(_content(stored()), *path) != value:
+                    raise _lost(function, "ctx.obj", path)
+        if not computing and (text := _text(self._raw)) != self._text:
+            for path, _ in _changes(orjson.loads(self._text), orjson.loads(text)):
+                if "managedFields" not in path:
+                    raise _lost(function, "ctx.raw", path)
+
+
+def _lost(function: object, what: str, path: Path) -> Slip:
+    origin = within(function, rf"\b{re.escape(str(path[-1]))}\b\W*?(=[^=]|\.(append|extend|update|add|pop|remove))")
+    return Slip(f"{what}.{'.'.join(map(str, path))} is changed, and that is only a copy. {ADVICE}", origin)
+
+
+def _is_in_collection(value: Any, path: Path) -> bool:
+    way = accumulate(path, lambda holder, name: getattr(holder, str(name), None), initial=value)
+    return any(isinstance(each, dict | list | set) for each in way)
+
+
+def _changes(before: Any, after: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if before == after:
+        return
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in before | after:
+            yield from _changes(before.get(key), after.get(key), (*path, key))
+    else:
+        yield path, after
+
+
+def _content(model: BaseModel) -> Json:
+    return model.model_dump(round_trip=True, warnings=False)
+
+
+def _text(raw: Json) -> bytes:
+    return orjson.dumps(raw, default=repr)
