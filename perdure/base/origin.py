@@ -39,8 +39,9 @@ def within(function: Any, pattern: str = "") -> str:
         lines, first = inspect.getsourcelines(function)
     except OSError:
         lines, first = [], function.__code__.co_firstlineno
-    found = (n for each in (pattern, r"\bdef\b") if each for n, line in enumerate(lines) if re.search(each, line))
-    return place(function.__globals__, first + next(found, 0))
+    start = next((n for n, line in enumerate(lines) if re.match(r"\s*(async )?def ", line)), 0)
+    found = (n for n, line in enumerate(lines) if n >= start and re.search(pattern, line))
+    return place(function.__globals__, first + next(found, start))
 
 
 def at(origin: str) -> str:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from perdure.objects.errors import ApiError
 from typing import Any
 
 from perdure.engine import coverage
@@ -30,12 +32,14 @@ class Lookups(Reads):
             return None
         if self._refers_to(kind, key):
             return await (self.get_live(kind, key) if live else self.get_referred(kind, key))
-        found = await self.get(kind, key, live)
-        if self._strict:
+        if not self._strict:
+            return await self.get(kind, key, live)
+        with _declaring(kind):
+            found = await self.get(kind, key, live)
             if not (found or key in self.seen.get(kind, ()) or coverage.is_cached(self.binding, kind, key)):
                 found = await self.get_live(kind, key)
-            coverage.require_wakes(self.binding, kind, [found] if found else [])
-            self.rely_on(kind, key)
+        coverage.require_wakes(self.binding, kind, [found] if found else [])
+        self.rely_on(kind, key)
         return found
 
     async def look_for(self, index: Index, value: Hashable) -> list[Json]:
@@ -46,7 +50,10 @@ class Lookups(Reads):
         self, kind: Kind, namespace: str, labels: Mapping[str, str | None], live: bool
     ) -> list[Json]:
         cached = coverage.are_cached(self.binding, kind, namespace, labels)
-        found = await self.select(kind, namespace, labels, live or (self._strict and not cached))
+        if not self._strict:
+            return await self.select(kind, namespace, labels, live)
+        with _declaring(kind):
+            found = await self.select(kind, namespace, labels, live or not cached)
         return self._noted(Read(kind, cached and not live, namespace, labels=tuple(labels.items())), found, cached)
 
     def rely_on(self, kind: Kind, key: Key) -> None:
@@ -81,3 +88,14 @@ class Lookups(Reads):
         if self._named is None:
             self._named = {each.place for each in self.binding.referred.named_by(self.subject)}
         return (kind, key) in self._named
+
+
+@contextmanager
+def _declaring(kind: Kind) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        advice = f"`perdure rbac` grants that once Refers, a Watch or a Permission names {kind.name}"
+        raise ApiError(error.request, error.status, f"{error.message}. {advice}") from None

@@ -13,6 +13,7 @@ from perdure.objects.kind import Json, Kind
 from perdure.objects.once import Once
 from perdure.objects.patches import like
 
+FINGERPRINT = "fp-"
 _PARTS = ("data", "stringData")
 
 
@@ -55,7 +56,7 @@ def fingerprint(kind: Kind, obj: Json | None) -> str:
     if obj is None:
         return "absent"
     salt = obj["metadata"]["uid"] if is_secret(kind) else ""
-    return digest([salt, obj.get("data") or {}, obj.get("binaryData") or {}], 16)
+    return FINGERPRINT + digest([salt, obj.get("data") or {}, obj.get("binaryData") or {}], 12)
 
 
 def shown_by(kind: Kind, obj: Json) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any, get_args
 
@@ -10,6 +11,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from perdure.base.errors import Slip
+from perdure.base.origin import within
 from perdure.base.text import instead_of
 from perdure.objects.hints import alternatives, fields_of, is_model
 from perdure.objects.kind import Json
@@ -17,7 +19,7 @@ from perdure.objects.patches import like
 from perdure.objects.resource import Resource
 
 
-def status_fields(model: type[Resource] | None, given: object) -> Json:
+def status_fields(model: type[Resource] | None, given: object, returned_by: object = None) -> Json:
     """Python's names become Kubernetes' own. A field that the model lacks is a slip, since the server would drop it."""
     status = given.status if isinstance(given, Resource) else given
     if isinstance(status, BaseModel):
@@ -26,7 +28,7 @@ def status_fields(model: type[Resource] | None, given: object) -> Json:
         return status.model_dump(mode="json", by_alias=True, include=status.model_fields_set | set(changed))
     if not isinstance(status, Mapping):
         raise Slip(f"a status must be a mapping or the status model, and this is a {type(status).__name__}")
-    found: Json = _spelt(fields_of(model)["status"][2] if model else Any, status, "status")
+    found: Json = _spelt(fields_of(model)["status"][2] if model else Any, status, "status", returned_by)
     return found
 
 
@@ -35,7 +37,7 @@ def _has_moved(status: BaseModel, name: str, field: FieldInfo) -> bool:
     return bool(getattr(status, name) != field.get_default(call_default_factory=True))
 
 
-def _spelt(hint: Any, value: Any, path: str) -> Any:
+def _spelt(hint: Any, value: Any, path: str, function: object) -> Any:
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json", by_alias=True)
     if not isinstance(value, Mapping | list | tuple):
@@ -44,15 +46,16 @@ def _spelt(hint: Any, value: Any, path: str) -> Any:
     inner = [each for choice in choices for each in get_args(choice) if each is not Ellipsis]
     item = inner[-1] if inner and len(choices) == 1 else Any
     if not isinstance(value, Mapping):
-        return like(value, [_spelt(item, each, path) for each in value])
+        return like(value, [_spelt(item, each, path, function) for each in value])
     if not all(map(is_model, choices)):
-        return like(value, {key: _spelt(item, each, f"{path}.{key}") for key, each in value.items()})
+        return like(value, {key: _spelt(item, each, f"{path}.{key}", function) for key, each in value.items()})
     known = {key: each for model in choices for name, each in fields_of(model).items() for key in (name, each[0])}
     spelt = {}
     for key, each in value.items():
         name, _, inside = known.get(key, (key, None, Any))
         if not (key in known or each is None or any(model.model_config.get("extra") == "allow" for model in choices)):
             advice = instead_of(key, {each[0] for each in known.values()}) or "Declare it there"
-            raise Slip(f"{path}.{key} is not a field of {choices[0].__name__}. {advice}")
-        spelt[name] = _spelt(inside, each, f"{path}.{name}")
+            origin = within(function, re.escape(str(key))) or None
+            raise Slip(f"{path}.{key} is not a field of {choices[0].__name__}. {advice}", origin)
+        spelt[name] = _spelt(inside, each, f"{path}.{name}", function)
     return like(value, spelt)

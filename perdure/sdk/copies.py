@@ -36,8 +36,9 @@ class Copies:
                 scratch = computing and path[0] != "status" and _is_in_collection(model, path)
                 if not scratch and dig(_content(stored()), *path) != value:
                     raise _lost(function, "ctx.obj", path)
-        if not computing and (text := _text(self._raw)) != self._text:
-            for path, _ in _changes(orjson.loads(self._text), orjson.loads(text)):
+        before_text, self._text = self._text, _text(self._raw)
+        if not computing and self._text != before_text:
+            for path, _ in _changes(orjson.loads(before_text), orjson.loads(self._text)):
                 if "managedFields" not in path:
                     raise _lost(function, "ctx.raw", path)
 

@@ -19,6 +19,7 @@ from perdure.objects.fields import annotations_of
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.names import REPLACE
 from perdure.objects.secrets import is_secret
+from perdure.objects.statuses import status_fields
 from perdure.sdk import records, slips
 from perdure.sdk.adoption import adopted_id
 from perdure.sdk.context import Context
@@ -141,7 +142,7 @@ class _Making:
             task = Effect(record, inputs, entry.key, entry.external_id)
             made = await trace.call(ctx, trace.names[0], self.change, entry, task)
             if made.status:
-                await ctx.set_status(made.status)
+                await ctx.set_status(status_fields(ctx.controller.model, made.status, self.change))
             await trace.write(ctx, entry.naming(made.external_id, ctx.key).model_copy(update={"state": "done"}))
 
     def _ids(self, ctx: Context[Any, Any], entry: Entry | None, replaced: bool) -> dict[str, str]:

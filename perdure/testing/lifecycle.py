@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from perdure.apis.builtin import NAMESPACE
+from perdure.apis.builtin import CONFIG_MAP, NAMESPACE, SECRET
 from perdure.objects.fields import TIME_PATTERN, dig
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.names import PREFIX
-from perdure.objects.secrets import is_secret
+from perdure.objects.secrets import FINGERPRINT, fingerprint, is_secret
 from perdure.sdk.controller import Controller
 from perdure.sdk.ownership import title
 from perdure.testing import workloads
@@ -93,7 +93,12 @@ class Lifecycle:
                 # A Secret's values may be random, and must not be printed.
                 hidden = {"data": sorted(obj.get("data") or ())} if is_secret(kind) else {}
                 state[title(kind, obj)] = {**obj, **hidden, "status": None}
-        return json.loads(_UID_OR_TIME.sub("*", json.dumps(_comparable(state)).replace(name, NAME)))
+        text = json.dumps(_comparable(state))
+        # Fingerprints differ between runs, so each current one gives way to its object's name. A stale one stays.
+        for kind in (CONFIG_MAP, SECRET) if FINGERPRINT in text else ():
+            for obj in lab.cluster.list(kind, self._home.replace(NAME, name)):
+                text = text.replace(fingerprint(kind, obj), f"the fingerprint of {title(kind, obj)}")
+        return json.loads(_UID_OR_TIME.sub("*", text.replace(name, NAME)))
 
     def cleanup(self, lab: Lab, name: str) -> None:
         from perdure.lab import ApiError

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from examples.database.database import Database
 from perdure import annotations_of
@@ -16,7 +17,7 @@ from perdure.testing import eventually
 from tests.docs import tutorial
 from tests.effects import cloud
 from tests.examples import postgres
-from tests.examples.shipped import DATABASE, WEBSITE, example, held
+from tests.examples.shipped import DATABASE, EXAMPLES, TENANTS, WEBSITE, example, held
 from tests.sdk.gadgets import GROUP
 from tests.sdk.things import Thing
 from tests.support import ROOT
@@ -107,6 +108,25 @@ def test_the_database_survives_every_fault(kit):
         )
         print(report)
         assert server.query("SELECT rolname FROM pg_roles WHERE rolname LIKE '%.orders'") == []
+
+
+def test_the_tenant_survives_every_fault(kit, tmp_path):
+    tenant, _, _ = yaml.safe_load_all((EXAMPLES / "tenants/acme.yaml").read_text())
+    report = kit.check_faults(
+        TENANTS.split(",")[0],
+        tenant,
+        change={"spec": {"group": "others"}},
+        outside=lambda name: [each.read_text() for each in tmp_path.glob(f"tenant-{name}")],
+        flags=[f"--accounts={tmp_path}"],
+    )
+    print(report)
+
+
+def test_the_app_survives_every_fault(kit, tmp_path):
+    text = (EXAMPLES / "tenants/acme.yaml").read_text().replace("acme", "NAME")
+    *existing, app = yaml.safe_load_all(text)
+    controllers, change = ",".join(reversed(TENANTS.split(","))), {"spec": {"version": "2.0"}}
+    print(kit.check_faults(controllers, app, existing=existing, change=change, flags=[f"--accounts={tmp_path}"]))
 
 
 def test_a_limit_is_never_exceeded_and_loses_no_turn_under_any_fault(kit):
