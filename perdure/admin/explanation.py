@@ -87,7 +87,9 @@ def _phase(facts: Facts) -> str:
 
 def _only_others_hold(facts: Facts) -> bool:
     obj, controller = facts.obj, facts.target.controller
-    return bool(obj and terminating(obj) and controller.releases not in finalizers_of(obj))
+    return bool(
+        obj and terminating(obj) and not controller.postpones(obj) and controller.releases not in finalizers_of(obj)
+    )
 
 
 def _why(facts: Facts, phase: str) -> str:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from perdure.objects.errors import ApiError
 from typing import Any
 
 from perdure.engine import coverage
 from perdure.engine.lookout import Read, stamp
 from perdure.engine.reads import Reads
+from perdure.objects.errors import ApiError
 from perdure.objects.index import Index
 from perdure.objects.kind import Json, Key, Kind
 from perdure.sdk.context import Context

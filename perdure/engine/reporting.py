@@ -39,7 +39,7 @@ def reporter(controller: Controller, subject: Subject, problems: Sequence[Proble
         told = gravest_first(problems)
         if told and subject.mode == "ensure":
             told[0] = replace(told[0], message=". ".join([told[0].message, *await _remarks(ctx, problems)]))
-        for problem in problems:
+        for problem in (each for each in problems if not conditions.is_shown(ctx, each.message)):
             if problem.reason in (InvalidObject.REASON, *(() if controller.status else (Slip.REASON,))):
                 await ctx.event(problem.reason, problem.message, warning=True)
             elif problem.outcome == "failed" and controller.status is None:

@@ -60,6 +60,13 @@ def _terminal_restored() -> Iterator[None]:
             termios.tcsetattr(0, termios.TCSANOW, before)
 
 
+def _may_be_below(me: psutil.Process, owner: int) -> bool:
+    try:
+        return owner in (each.pid for each in me.parents())
+    except psutil.NoSuchProcess:  # an ancestor has ended just now, and the next look tells which
+        return True
+
+
 def _watch(owner: int, command: list[str], env: dict[str, str], attended: bool) -> int:
     me, stops = psutil.Process(), list[int]()
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
@@ -68,7 +75,7 @@ def _watch(owner: int, command: list[str], env: dict[str, str], attended: bool) 
     if sys.platform == "linux":  # orphans become our children, and so can still be found
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     plugin = subprocess.Popen(command, env=os.environ | env)
-    while plugin.poll() is None and not stops and owner in (each.pid for each in me.parents()):
+    while plugin.poll() is None and not stops and _may_be_below(me, owner):
         with contextlib.suppress(subprocess.TimeoutExpired):
             plugin.wait(0.1)
     code = 1 if plugin.returncode is None else plugin.returncode

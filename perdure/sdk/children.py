@@ -23,6 +23,7 @@ from perdure.objects.resource import Resource, as_kind
 from perdure.objects.secrets import with_data
 from perdure.sdk import cascade, jobs, ownership, pruning, slips
 from perdure.sdk.applied import Applied
+from perdure.sdk.conditions import is_shown
 from perdure.sdk.context import Context
 from perdure.sdk.functions import Source, ask, require_source
 from perdure.sdk.ownership import SETTABLE, Owner, is_retained, title
@@ -219,7 +220,8 @@ async def _give_way(ctx: Context[Any, Any], kind: Kind, manifest: Json) -> None:
         return
     message = f"{child} exists and does not belong to this {ctx.kind.name}, so it is left alone. "
     message += f"To hand it over, give it the annotation {ADOPTED_BY}={Owner(ctx, kind).adoption(manifest)}"
-    await ctx.event("ChildConflict", message, warning=True)
+    if not is_shown(ctx, " exists and does not belong to this "):  # of several conflicts, it shows only one
+        await ctx.event("ChildConflict", message, warning=True)
     raise Waiting(message, reason="ChildConflict", after=_CONFLICT_SECONDS)
 
 

@@ -44,6 +44,11 @@ async def report_conditions(ctx: Context[Any, Any], report: Report) -> None:
     await _announce(ctx, problem, last)
 
 
+def is_shown(ctx: Context[Any, Any], message: str) -> bool:
+    """Whether the status says this already, so that another Event would tell nothing new."""
+    return redact(message) in verdicts.last_of(ctx.raw, ctx.controller.name).get("message", "")
+
+
 async def withdraw_report_of(ctx: Context[Any, Any], step: str) -> None:
     """For a status function that has been mended, and does not write the standard conditions itself."""
     stale = [each for each in conditions_of(ctx.raw) if str(each.get("message")).startswith(f"{step}: ")]

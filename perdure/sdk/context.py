@@ -190,7 +190,10 @@ class Context(Generic[R, S, V]):
         if wanted is current:
             raise Slip("ctx.update is given one object twice. Leave `current` as it was read, and pass the new fields")
         kind = self._kind(kind)
-        return await self._write(Write("update", kind, _as_read(current), self._filled(kind, wanted, current)))
+        write = Write("update", kind, _as_read(current), self._filled(kind, wanted, current))
+        if kind == self.kind and self._controller.model and "status" in write.patch:
+            raise Slip("the API server ignores a status that ctx.update sends: write ctx.set_status(...)")
+        return await self._write(write)
 
     @awaited
     async def delete(self, kind: Named, current: Json) -> None:

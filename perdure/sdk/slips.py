@@ -114,8 +114,8 @@ def _yielded(function: object, generator: Generator[Any, None, Any]) -> list[Any
 
 def require_no_error(function: object, answer: object) -> None:
     """Of a function that returns something, or whose answer is ignored."""
-    if isinstance(answer, BaseException):
-        name = type(answer).__name__
+    if issubclass(kind := answer if isinstance(answer, type) else type(answer), BaseException):
+        name = kind.__name__
         origin = within(function, rf"\b(return|yield)\b.*\b{name}\b")
         raise Slip(f"{name}(...) is returned, which does nothing: write `raise {name}(...)`", origin)
     if inspect.iscoroutine(answer):

@@ -241,6 +241,8 @@ def test_a_replaced_child_stays_ours_and_a_strangers_namesake_does_not(passes, c
     it.drop(CONFIG_MAP, "it")
     cluster.create(bare)
     assert it.run()["reason"] == "ChildConflict" and it.data(CONFIG_MAP) == {"a": "2"}
+    it.run()
+    assert it.events() == [("Warning", "ChildConflict", 1)]
 
 
 @pytest.mark.parametrize("finalize", [False, True])

@@ -156,6 +156,11 @@ async def updated_to_itself(ctx):
     await ctx.update(Kiosk, stored, stored)  # here
 
 
+@says("write ctx.set_status(...)")
+async def status_by_an_update(ctx):
+    await ctx.update(ctx.kind, ctx.raw, {"status": {"accountId": "a"}})  # here
+
+
 @says("status.acountId is not a field of KioskStatus. Write accountId")
 async def misspelt_status(ctx):
     await ctx.set_status({"acountId": "a"})  # here

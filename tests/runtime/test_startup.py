@@ -22,7 +22,7 @@ RUN = ["run", "--controllers", "globalservice"]
     [
         (["run"], "give --controllers"),
         (["run", "--controllers", "nope"], "there is no controller 'nope'"),
-        (["run", "--controllers", "no.such:thing"], "No module named 'no'"),
+        (["run", "--controllers", "no.such:thing"], "there is no module no "),
         (["run", "--controllers", "os:sep"], "neither a Controller nor"),
         (
             ["run", "--controllers", "tests.support.widgets:first"],

@@ -149,14 +149,18 @@ def test_children_beyond_an_owner_reference_are_deleted_before_their_owner_goes(
 
 
 def test_orphaned_children_stay_and_a_namesake_takes_them_back(kit, cluster):
-    it = Thing(kit, Gadget).set(last=[config_map()])
+    spec = {"first": [config_map()], "last": [config_map("held")]}
+    it = Thing(kit, Gadget).set(**spec)
     it.ready()
-    uid = it.child(CONFIG_MAP)["metadata"]["uid"]
+    uid, held = (it.child(CONFIG_MAP, name)["metadata"]["uid"] for name in ("it", "held"))
     cluster.request("DELETE", cluster.path(it.kind, "it", it.namespace), {"propagationPolicy": "Orphan"})
     eventually(lambda: it.get() is None)
-    owner = it.set(last=[config_map()]).ready()["metadata"]["uid"]
+    owner = it.set(**spec).ready()["metadata"]["uid"]
     meta = it.child(CONFIG_MAP)["metadata"]
     assert (meta["uid"], meta["ownerReferences"][0]["uid"]) == (uid, owner)
+    assert it.child(CONFIG_MAP, "held")["metadata"]["uid"] == held
+    it.delete()
+    assert it.child(CONFIG_MAP, "held") is None
 
 
 def test_a_bad_manifest_is_named_and_costs_no_child(kit):

@@ -17,7 +17,10 @@ def after(obj, controller, function, *args):
     async def write(change):
         return patched(change.current, change.patch)
 
-    access = SimpleNamespace(write=write, keeps=lambda change: None, colleagues=lambda obj: [])
+    async def record(subject, notice):
+        pass
+
+    access = SimpleNamespace(write=write, record=record, keeps=lambda change: None, colleagues=lambda obj: [])
     ctx = Context(controller, Settings(), Key.of(obj), Deal.KIND, obj, access)
     asyncio.run(function(ctx, *args))
     return ctx.raw

@@ -46,7 +46,7 @@ async def name_at_random(ctx):
 
 async def copy_once_from_cache(ctx):
     if not await has(ctx, "first"):
-        await make(ctx, "first", configured="yes" if await ctx.get(SECRET, ctx.key.name) else "no")
+        await make(ctx, "first", configured="yes" if ctx.key in map(Key.of, await ctx.list(SECRET)) else "no")
 
 
 seen_draining = set()
