@@ -110,7 +110,11 @@ def test_the_database_survives_every_fault(kit):
         assert server.query("SELECT rolname FROM pg_roles WHERE rolname LIKE '%.orders'") == []
 
 
-def test_the_tenant_survives_every_fault(kit, tmp_path):
+SAMPLES = pytest.mark.parametrize("sample", [2, pytest.param(None, marks=pytest.mark.endurance)])
+
+
+@SAMPLES
+def test_the_tenant_survives_faults(kit, tmp_path, sample):
     tenant, _, _ = yaml.safe_load_all((EXAMPLES / "tenants/acme.yaml").read_text())
     report = kit.check_faults(
         TENANTS.split(",")[0],
@@ -118,15 +122,18 @@ def test_the_tenant_survives_every_fault(kit, tmp_path):
         change={"spec": {"group": "others"}},
         outside=lambda name: [each.read_text() for each in tmp_path.glob(f"tenant-{name}")],
         flags=[f"--accounts={tmp_path}"],
+        sample=sample,
     )
     print(report)
 
 
-def test_the_app_survives_every_fault(kit, tmp_path):
+@SAMPLES
+def test_the_app_survives_faults(kit, tmp_path, sample):
     text = (EXAMPLES / "tenants/acme.yaml").read_text().replace("acme", "NAME")
     *existing, app = yaml.safe_load_all(text)
     controllers, change = ",".join(reversed(TENANTS.split(","))), {"spec": {"version": "2.0"}}
-    print(kit.check_faults(controllers, app, existing=existing, change=change, flags=[f"--accounts={tmp_path}"]))
+    flags = [f"--accounts={tmp_path}"]
+    print(kit.check_faults(controllers, app, existing=existing, change=change, flags=flags, sample=sample))
 
 
 def test_a_limit_is_never_exceeded_and_loses_no_turn_under_any_fault(kit):
