@@ -29,4 +29,4 @@ def clip(text: str, size: int) -> str:
 
 def instead_of(word: object, known: Iterable[str]) -> str:
     """A sentence that names what was probably meant, or nothing."""
-    return "".join(f"Write {each}" for each in difflib.get_close_matches(str(word), sorted(known), 1))
+    return "".join(f"Write {each}" for each in difflib.get_close_matches(str(word), sorted(known), 1, 0.8))

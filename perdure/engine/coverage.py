@@ -29,15 +29,21 @@ def are_cached(binding: Binding, kind: Kind, namespace: str, labels: Mapping[str
     return kind in binding.informers and OWNER in labels
 
 
-def wakes_on(binding: Binding, reader: Key, kind: Kind, key: Key, obj: Json | None) -> bool:
-    if kind not in binding.informers:
-        return False
+def is_narrowed(binding: Binding, kind: Kind) -> bool:
+    selection = binding.informers[kind].selection
+    return bool(selection.namespace or selection.name or selection.labels)
+
+
+def holds(binding: Binding, kind: Kind, obj: Json | None) -> bool:
+    return kind in binding.cache and bool(binding.cache[kind].holding(obj))
+
+
+def is_own(binding: Binding, reader: Key, kind: Kind, key: Key, obj: Json | None) -> bool:
+    """Whether it is the reader itself or its child, whose changes always wake it."""
     if (kind, key) == (binding.kind_of(reader), reader._replace(kind="")):
         return True
-    if obj and (note := Note.on(kind, obj)) and note.owner == str(reader) and binding.cache[kind].holding(obj):
-        return True
-    selection = binding.informers[kind].selection
-    return has_wakes(binding, kind) and (selection.holds(obj) if obj else _surely_holds(selection, key))
+    note = Note.on(kind, obj) if obj and holds(binding, kind, obj) else None
+    return bool(note and note.owner == str(reader))
 
 
 def has_wakes(binding: Binding, kind: Kind) -> bool:

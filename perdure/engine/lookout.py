@@ -69,28 +69,31 @@ class Lookout:
             self._readers.pop((key, step), None)
             return
         self._readers[key, step] = reads
-        for kind in {read.kind for read in reads} - self._told:
+        for kind in {read.kind for read in reads if not read.cached} - self._told:
             self._told.add(kind)
             advice = "To have it follow at once, declare the name with Refers, or the kind with Watch(..., wakes=)"
-            log.info("no watch wakes this step for the %s that it reads, so that is polled. %s", kind.name, advice)
+            log.info("no watch holds the %s that this step reads, so that is polled. %s", kind.name, advice)
 
     async def run(self, wake: Callable[[Key, Wake], Awaitable[bool]]) -> None:
         binding, self._running = self._binding, True
+        stamps: dict[Read, int | None] = {}  # many objects may have read the same
+        marks = binding.marks()
         while True:
             await asyncio.sleep(_ROUND_SECONDS)
-            stamps: dict[Read, int | None] = {}  # many objects may have read the same
+            before, marks = marks, binding.marks()
+            stamps = {read: found for read, found in stamps.items() if read.cached} if before == marks else {}
             for (key, step), reads in list(self._readers.items()):
                 for read in reads.keys() - stamps.keys():
                     stamps[read] = await self._stamp(read)
                 moved = [read.kind.name for read, was in reads.items() if stamps[read] not in (None, was)]
-                over = key.kind or binding.get(binding.controller.kind, key.name, key.namespace) is None
-                if moved and not over:
+                over = key not in binding.informers[binding.controller.kind].store.objects
+                if moved and not over and self._readers.get((key, step)) is reads:
                     over = await wake(key, Wake(causes=[f"a change of a {moved[0]}"], versions=binding.marks()))
                 if over and self._readers.get((key, step)) is reads:
                     del self._readers[key, step]
-                await asyncio.sleep(0)
 
     async def _stamp(self, read: Read) -> int | None:
+        await asyncio.sleep(0)
         try:
             return stamp(await read.repeat(self._binding))
         except ApiError as error:

@@ -10,6 +10,7 @@ from perdure.engine import coverage
 from perdure.engine.lookout import Read, stamp
 from perdure.engine.reads import Reads
 from perdure.objects.errors import ApiError
+from perdure.objects.fields import version_of
 from perdure.objects.index import Index
 from perdure.objects.kind import Json, Key, Kind
 from perdure.sdk.context import Context
@@ -19,7 +20,7 @@ class Lookups(Reads):
     def begin(self, step: str, kind: Kind, subject: Json) -> None:
         super().begin(step, kind, subject)
         self._strict = self.binding.controller.strict
-        self._single: set[tuple[Kind, Key]] = set()
+        self._single: dict[tuple[Kind, Key], Json | None] = {}
         self._several: dict[Read, int] = {}
         self._named: set[tuple[Kind, Key]] | None = None
 
@@ -39,7 +40,7 @@ class Lookups(Reads):
             if not (found or key in self.seen.get(kind, ()) or coverage.is_cached(self.binding, kind, key)):
                 found = await self.get_live(kind, key)
         coverage.require_wakes(self.binding, kind, [found] if found else [])
-        self.rely_on(kind, key)
+        self.rely_on(kind, key, found)
         return found
 
     async def look_for(self, index: Index, value: Hashable) -> list[Json]:
@@ -54,11 +55,19 @@ class Lookups(Reads):
             return await self.select(kind, namespace, labels, live)
         with _declaring(kind):
             found = await self.select(kind, namespace, labels, live or not cached)
-        return self._noted(Read(kind, cached and not live, namespace, labels=tuple(labels.items())), found, cached)
+        return self._noted(
+            Read(
+                kind,
+                cached and not (live and coverage.is_narrowed(self.binding, kind)),
+                namespace,
+                labels=tuple(labels.items()),
+            ),
+            found,
+        )
 
-    def rely_on(self, kind: Kind, key: Key) -> None:
+    def rely_on(self, kind: Kind, key: Key, found: Json | None) -> None:
         if self._strict:
-            self._single.add((kind, key if kind.namespaced else Key("", key.name)))
+            self._single.setdefault((kind, key), found)
 
     async def get_referred(self, kind: Kind, key: Key) -> Json | None:
         """Even a rehearsal may fetch it, as the watch's first list would have. A restart then wakes nothing."""
@@ -66,20 +75,27 @@ class Lookups(Reads):
         await self.reach(kind, self.binding.name_of(informer), informer)
         return self.newest(kind, key, await informer.read(key))
 
-    def unwatched(self) -> dict[Read, int]:
-        """What the step has read that would not wake it. It is asked last, since the step may have made it a child."""
-        binding, reads = self.binding, dict(self._several)
-        for kind, key in self._single:
-            obj = self.newest(kind, key, binding.cache[kind].get(key) if kind in binding.cache else None)
-            if not (self._refers_to(kind, key) or coverage.wakes_on(binding, self.key, kind, key, obj)):
-                reads[Read(kind, coverage.is_cached(binding, kind, key), key.namespace, key.name)] = stamp([obj])
+    def unwatched(self, *, done: bool) -> dict[Read, int]:
+        """What the step has read that is not sure to wake it. An author's `wakes` may well name another object."""
+        binding = self.binding
+        # Scanning the cache again for each settled object would cost too much, so there `wakes` is trusted.
+        reads = {
+            read: found
+            for read, found in self._several.items()
+            if not (done and read.cached and not read.filed and coverage.has_wakes(binding, read.kind))
+        }
+        for (kind, key), found in self._single.items():
+            seen = self.seen.get(kind, {}).get(key)  # the step may have written it since, or made it a child
+            obj = seen.obj if seen and (found is None or seen.version >= version_of(found)) else found
+            if not (self._refers_to(kind, key) or coverage.is_own(binding, self.key, kind, key, obj)):
+                cached = coverage.is_cached(binding, kind, key) or coverage.holds(binding, kind, obj)
+                reads[Read(kind, cached, key.namespace, key.name)] = stamp([obj])
         return reads
 
-    def _noted(self, read: Read, found: list[Json], watched: bool = True) -> list[Json]:
+    def _noted(self, read: Read, found: list[Json]) -> list[Json]:
         if self._strict:
             coverage.require_wakes(self.binding, read.kind, found)
-            if not (watched and coverage.has_wakes(self.binding, read.kind)):
-                self._several[read] = stamp(found)
+            self._several.setdefault(read, stamp(found))
         return found
 
     def _refers_to(self, kind: Kind, key: Key) -> bool:

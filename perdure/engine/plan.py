@@ -15,14 +15,16 @@ from perdure.engine.lookups import Lookups
 from perdure.engine.rehearsal import Check, Work
 from perdure.engine.reporting import reporter
 from perdure.engine.step import call_step, look, must_restore
-from perdure.objects.fields import finalizers_of
+from perdure.objects.fields import finalizers_of, protections, suspended, terminating
 from perdure.objects.kind import Json
 from perdure.sdk import keeping, leftovers, references
 from perdure.sdk.context import Context
 from perdure.sdk.steps import RESTORE, Stage, Step, StepFunction, remove_finalizer
 
 _ADDED = {
-    each.name: each for stage in (references.RESOLVING, leftovers.STAGE, references.HOLDING) for each in stage.steps
+    each.name: each
+    for stage in (keeping.SHELTERING, references.RESOLVING, leftovers.STAGE, references.HOLDING)
+    for each in stage.steps
 }
 
 
@@ -39,10 +41,16 @@ class Outlook:
 
 def stages_for(access: Lookups, subject: Subject, obj: Json) -> Sequence[Stage]:
     controller = access.binding.controller
+    sheltering = [keeping.SHELTERING] if keeping.needs_shelter(controller, obj) else []
+    if subject.mode == "suspended" and not (access.key.kind or terminating(obj) or must_restore(access, obj)):
+        # A protection holds whether or not either side is suspended.
+        protecting = [references.RESOLVING] if any(controller.targets.values()) and suspended(obj) else []
+        return (sheltering if protections(obj) else []) + protecting
     if subject.mode not in ("ensure", "delete"):
         return controller.workflow.sweep if subject.mode == "sweep" else ()
     restoring = must_restore(access, obj)
     stages = [Stage(_restoring(access))] if restoring else []
+    stages += sheltering
     if subject.mode == "ensure" and controller.targets:
         stages.append(references.RESOLVING)
     stages += controller.ensure if subject.mode == "ensure" else controller.workflow.delete

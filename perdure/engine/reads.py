@@ -121,10 +121,13 @@ class Reads(ABC):
         informers = self.binding.cached(kind).informers.values()
         return next((each.departed[key] for each in informers if key in each.departed), None)
 
+    async def fetch(self, kind: Kind, key: Key) -> Json | None:
+        return await self.binding.clients[kind.cluster].get(kind, key)
+
     async def get_live(self, kind: Kind, key: Key) -> Json | None:
         known = self.known_version(kind, key)
         try:
-            obj = await self.binding.clients[kind.cluster].get(kind, key)
+            obj = await self.fetch(kind, key)
         except KindMissing:
             if not self._optional(kind):
                 raise

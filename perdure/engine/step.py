@@ -124,9 +124,12 @@ async def call_step(access: Lookups, obj: Json, step: str, run: StepFunction) ->
             error = None if step == REPORT else _with_way_out(error, ctx)
         ending = judge(controller, step, error, ctx, access.reminder) if error else Ending()
     access.end()
-    unwatched = {} if ending.problem and ending.problem.outcome == "failed" else access.unwatched()
+    unwatched = (
+        {} if ending.problem and ending.problem.outcome == "failed" else access.unwatched(done=not ending.problem)
+    )
     access.binding.lookout.note(access.key, step, unwatched)
-    timers = (_DEFERRED_SECONDS if access.deferred else None, BACKSTOP_SECONDS if unwatched else None)
+    polled = not all(read.cached for read in unwatched)  # a new leader's rehearsals find the others again
+    timers = (_DEFERRED_SECONDS if access.deferred else None, BACKSTOP_SECONDS if polled else None)
     # A report that is done may still have children to come back to.
     return replace(ending, after=sooner(ending.after, *timers, access.reminder if step == REPORT else None))
 

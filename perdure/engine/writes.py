@@ -67,7 +67,7 @@ class Writes(Lookups):
             # `--cascade=orphan` takes the reference away, and the cache can show that before it shows the deletion.
             await self._confirm(afresh=True)
         heated = binding.fights.heated(subject, write)
-        rivalry = accusation(write, await self._fetch(write.kind, write.key)) if heated else ""
+        rivalry = accusation(write, await self.fetch(write.kind, write.key)) if heated else ""
         self._sending += own
         try:
             stored = await self._send(write, own)
@@ -188,7 +188,7 @@ class Writes(Lookups):
 
     async def _take_back(self, kind: Kind, created: Json) -> None:
         """A creation can land long after it was decided, when the clean-up that should have covered it is over."""
-        live = await self._fetch(self.kind, Key(*self.key[:2]))
+        live = await self.fetch(self.kind, Key(*self.key[:2]))
         if (
             live is None
             or live["metadata"]["uid"] != self.subject["metadata"]["uid"]
@@ -196,9 +196,6 @@ class Writes(Lookups):
         ):
             await self.binding.clients[kind.cluster].delete(kind, created)
             raise Lapsed
-
-    async def _fetch(self, kind: Kind, key: Key) -> Json | None:
-        return await self.binding.clients[kind.cluster].get(kind, key)
 
     def _stored(self, write: Write, stored: Json) -> None:
         before = write.current

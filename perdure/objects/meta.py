@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -94,6 +94,8 @@ Conditions = Annotated[list[Condition], keyed_by("type")]
 
 class Status(Model):
     """What the controller last saw and did."""
+
+    _is_closed: ClassVar[bool] = True
 
     conditions: Annotated[Conditions, NO_DEFAULT] = Field(default_factory=list)
     """Ready, Reconciling and Stalled."""

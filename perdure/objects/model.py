@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler
 from pydantic_core import CoreSchema
@@ -35,15 +35,19 @@ class Model(BaseModel):
         defer_build=True,
     )
 
+    _is_closed: ClassVar[bool] = False
+    """Whether every unknown name is a slip."""
+
     if not TYPE_CHECKING:  # it would hide the fields from type checkers
 
         def __new__(cls, /, *args, **given):
-            """Stored data comes by another way, so an unknown field here is one that an author has misspelt."""
+            """Stored data comes by another way. Here, an unknown name that resembles a missing one is a slip."""
             if given and cls.model_config["extra"] == "ignore" and not cls.__pydantic_custom_init__:
-                known = {key for name, (alias, _, _) in fields_of(cls).items() for key in (name, alias)}
-                if unknown := given.keys() - known - {"apiVersion", "api_version", "kind"}:
-                    advice = instead_of(min(unknown), cls.model_fields) or "For stored data, use model_validate"
-                    raise Slip(f"{cls.__name__} has no field {min(unknown)}. {advice}")
+                names = {name: alias for name, (alias, _, _) in fields_of(cls).items()}
+                missing = [name for name, alias in names.items() if name not in given and alias not in given]
+                for unknown in given.keys() - {*names, *names.values()}:
+                    if (advice := instead_of(unknown, missing)) or cls._is_closed:
+                        raise Slip(f"{cls.__name__} has no field {unknown}. {advice or 'Declare it there'}")
             return super().__new__(cls)
 
     def to_json(self) -> Json:

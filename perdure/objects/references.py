@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, is_dataclass
 from functools import cache, cached_property
-from typing import Any, Literal, NamedTuple, get_args, get_origin
+from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
+from typing_extensions import is_typeddict
 
 from perdure.base.errors import UsageError
 from perdure.objects.hints import alternatives, fields_of, is_model
@@ -94,6 +95,11 @@ def _marks(hint: Any, path: str, outer: Refers | None, entered: set[type]) -> It
             if not (get_origin(choice) is Literal or (isinstance(choice, type) and issubclass(choice, str))):
                 raise UsageError(f"{path}: Refers goes on a name or a list of names, so its type must be str")
             yield path, refers
+        elif (is_typeddict(choice) or is_dataclass(choice)) and choice not in entered:
+            entered.add(choice)
+            for name, inner in _hints(choice).items():
+                if any(_marks(inner, f"{path}.{name}", None, entered)):
+                    raise UsageError(f"{path}.{name}: Refers works only in a Model, so make {choice.__name__} one")
         elif is_model(choice) and choice not in entered:
             entered.add(choice)
             for name, field, inner in _fields(choice):
@@ -117,6 +123,13 @@ def _fits(model: type[BaseModel], value: Json) -> bool:
     """Tells the members of a union apart by their tags."""
     tags = ((name, get_args(field.annotation)) for name, field, _ in fields_of(model).values() if _is_tag(field))
     return all(name not in value or value[name] in allowed for name, allowed in tags)
+
+
+def _hints(holder: type) -> dict[str, Any]:
+    try:
+        return get_type_hints(holder, include_extras=True)
+    except NameError:  # it names a class that only pydantic can find
+        return {}
 
 
 def _is_tag(field: FieldInfo) -> bool:

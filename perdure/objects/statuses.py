@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Mapping
 from typing import Any, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
@@ -15,21 +16,33 @@ from perdure.base.origin import within
 from perdure.base.text import instead_of
 from perdure.objects.hints import alternatives, fields_of, is_model
 from perdure.objects.kind import Json
+from perdure.objects.meta import Status
 from perdure.objects.patches import like
 from perdure.objects.resource import Resource
 
 
-def status_fields(model: type[Resource] | None, given: object, returned_by: object = None) -> Json:
-    """Python's names become Kubernetes' own. A field that the model lacks is a slip, since the server would drop it."""
+def status_fields(model: type[Resource] | None, given: object, stored: Json, returned_by: object = None) -> Json:
+    """Python's names become Kubernetes' own. A field that the model lacks is a slip, since the server would drop it.
+
+    `stored` is the object from which a given model may have been read.
+    """
     status = given.status if isinstance(given, Resource) else given
     if isinstance(status, BaseModel):
-        # A default that nobody chose must not undo what another step, or the standard conditions, have put there.
-        changed = (name for name, (_, field, _) in fields_of(type(status)).items() if _has_moved(status, name, field))
-        return status.model_dump(mode="json", by_alias=True, include=status.model_fields_set | set(changed))
+        status = _chosen(status, stored)
     if not isinstance(status, Mapping):
         raise Slip(f"a status must be a mapping or the status model, and this is a {type(status).__name__}")
     found: Json = _spelt(fields_of(model)["status"][2] if model else Any, status, "status", returned_by)
     return found
+
+
+def _chosen(status: BaseModel, stored: Json) -> Json:
+    """A default must not undo what another step has set, nor conditions that were only read undo newer ones."""
+    moved = (name for name, (_, field, _) in fields_of(type(status)).items() if _has_moved(status, name, field))
+    names = status.model_fields_set | set(moved)
+    with contextlib.suppress(ValidationError):
+        read = Status.model_validate(stored.get("status") or {})
+        names -= {name for name, value in read if isinstance(status, Status) and getattr(status, name) == value}
+    return status.model_dump(mode="json", by_alias=True, include=names)
 
 
 def _has_moved(status: BaseModel, name: str, field: FieldInfo) -> bool:

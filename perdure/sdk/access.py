@@ -106,6 +106,9 @@ class Access(Protocol):
 
     async def get(self, kind: Kind, key: Key, live: bool) -> Json | None: ...
 
+    async def fetch(self, kind: Kind, key: Key) -> Json | None:
+        """From the server, even in a rehearsal, and so only for what is rarely asked. Later reads do not see it."""
+
     async def look_up(self, kind: Kind, key: Key, live: bool) -> Json | None:
         """Unlike `get`, it misses nothing that exists, and a change of what it has read wakes the object."""
 
@@ -117,8 +120,8 @@ class Access(Protocol):
     ) -> list[Json]:
         """The same for `select`."""
 
-    def rely_on(self, kind: Kind, key: Key) -> None:
-        """Sees to it that a change of this object, which the step reads by `get`, wakes the step's own."""
+    def rely_on(self, kind: Kind, key: Key, found: Json | None) -> None:
+        """Sees to it that a change of this object, which the step has `found` by `get`, wakes the step's own."""
 
     async def find(self, index: Index, value: Hashable) -> list[Json]: ...
 

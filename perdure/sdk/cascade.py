@@ -6,6 +6,7 @@ Such a child has no owner reference. In its place one empty ControllerRevision, 
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 from perdure.apis.builtin import CONTROLLER_REVISION
@@ -19,6 +20,7 @@ HOME = "default"
 """For the marker of a cluster-scoped owner."""
 
 _ORPHANED = "orphaned"
+_TRUSTED_SECONDS = 600  # a watch would need the right to read every workload's history
 
 
 def is_marked(ctx: Context[Any, Any]) -> bool:
@@ -39,14 +41,15 @@ async def prepare(ctx: Context[Any, Any], held: bool) -> None:
         return
     if not held and controller.releases not in present:  # nothing else will delete them now
         await ctx.update(ctx.kind, ctx.raw, {"metadata": {"finalizers": [*present, controller.releases]}})
-    if is_marked(ctx):
+    key, meta, memory = _key(ctx), ctx.raw["metadata"], ctx._access.memory
+    if is_marked(ctx) and time.monotonic() < memory.get(key, {}).get("until", 0):
         return
-    key, meta = _key(ctx), ctx.raw["metadata"]
     owner = {"apiVersion": ctx.kind.api_version, "kind": ctx.kind.name, "name": meta["name"], "uid": meta["uid"]}
     marker = {"metadata": {"name": key.name, "namespace": key.namespace, "ownerReferences": [owner]}}
     try:
-        if await _marker(ctx) is None:
+        if await ctx._access.fetch(CONTROLLER_REVISION, key) is None:
             await ctx.create(CONTROLLER_REVISION, {**marker, "revision": 0, "data": {"marks": "how it is deleted"}})
+        memory[key] = {"until": time.monotonic() + _TRUSTED_SECONDS}
     except ApiError as error:
         if error.status != 403:
             raise

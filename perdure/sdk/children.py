@@ -16,7 +16,7 @@ from perdure.objects.errors import ApiError
 from perdure.objects.fields import is_collected, owned_by
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.model import Model
-from perdure.objects.names import ADOPTED_BY, CHILD
+from perdure.objects.names import ADOPTED_BY, CHILD, is_bookkeeping
 from perdure.objects.once import Once
 from perdure.objects.patches import like
 from perdure.objects.resource import Resource, as_kind
@@ -105,7 +105,7 @@ class Family:
         if wanted:
             await cascade.prepare(ctx, self.held)
         await pruning.note_kinds(ctx, wanted.values(), detached=cascade.detaches(ctx, self.held))
-        applied = Applied(ctx, self.step)
+        applied = Applied(ctx, self.step, self.source)
 
         async def apply(child: Child) -> None:
             if made := await self.apply(ctx, child, others, applied):
@@ -114,12 +114,15 @@ class Family:
         try:
             # If a new child cannot be made, the one that it was to replace stays.
             await ctx.each(wanted.values(), apply)
-            await others.prune([child for child in await self.present(ctx) if child.identity not in wanted])
+            stale = [child for child in await self.present(ctx) if child.identity not in wanted]
+            await others.prune(stale + await applied.replaced(self.kinds, (*wanted.values(), *stale)))
             applied.keep_only(wanted)
         except Exception:
             await applied.write()
             raise
-        await applied.write()
+        if await applied.write():
+            applied.note_restless(wanted, await self.wanted(ctx))
+            await applied.write()
         for kind in self.kinds:
             if jobs.are_remembered(ctx, kind):
                 await jobs.forget_others(ctx, kind, wanted, others)
@@ -134,6 +137,9 @@ class Family:
                 maker = steps.get(note.step, self)
                 if maker is self or not (maker.held or owned_by(child.obj, ctx.raw)):
                     doomed.append(child)
+        if not await cascade.is_orphaning(ctx):
+            replaced, wishes = await Applied(ctx, self.step, self.source).replaced(self.kinds, doomed), Wishes(ctx, "")
+            doomed += [child for child in replaced if not await wishes.retain(child)]
         await ctx.each(doomed, partial(pruning.remove, ctx))
 
     def upkeep(self, ctx: Context[Any, Any], wanted: Child, applied: Applied) -> Upkeep:
@@ -239,7 +245,9 @@ def _completed(kind: Kind, manifest: Json, owner: Key) -> Json:
         raise _mistake(f"a {kind.name} has no name")
     for part in meta.keys() & {"labels", "annotations"}:
         # Never `Exactly`: Perdure's own marks are there too.
-        meta[part] = {name: value for name, value in (meta[part] or {}).items() if name != CHILD}
+        meta[part] = {
+            name: value for name, value in (meta[part] or {}).items() if name != CHILD and not is_bookkeeping(name)
+        }
     body = {key: value for key, value in manifest.items() if key not in ("apiVersion", "kind", "status")}
     return with_data(kind, {**body, "metadata": meta})
 

@@ -73,6 +73,7 @@ class Context(Generic[R, S, V]):
         self._controller = controller
         self._access = access
         self._parsed: tuple[Json, R] | None = None
+        self._first = raw
         self._calls = slips.Calls()
         self._copies = copies.Copies(raw) if controller.strict else None
 
@@ -219,15 +220,15 @@ class Context(Generic[R, S, V]):
         """
         kind, key = self._kind(kind), Key.of(manifest)
         key = key._replace(namespace=key.namespace if kind.namespaced else "")
-        self._access.rely_on(kind, key)
         current = await self._access.get(kind, key, False)
+        self._access.rely_on(kind, key, current)
         return await self._keep(kind, manifest, current, ours=ours, replace=replace, correct=correct)
 
     @awaited
     async def set_status(self, status: Mapping[str, Any] | BaseModel) -> None:
         """Sets fields of the object's status, as `update` does. It also takes Python's names, or the model."""
         model = self._controller.model if self.kind == self._controller.kind else None
-        fields = _masked(status_fields(model, status))
+        fields = _masked(status_fields(model, status, self._first))
         if fields.get("conditions") and model and model.has_standard_status():
             fields = {**fields, "conditions": [acceptable(each) for each in fields["conditions"]]}
         await self._store_status(fields)
@@ -359,6 +360,8 @@ class Context(Generic[R, S, V]):
         return Write("create", kind, None, {"apiVersion": kind.api_version, "kind": kind.name, **body})
 
     def _filled(self, kind: Kind, wanted: Json, stored: Json | None) -> Json:
+        if self._copies:
+            self._copies.used_in(wanted)
         return filled(secrets.with_data(kind, wanted), stored, self._access.invent) if has_once(wanted) else wanted
 
     def _review(self, function: object, *, computing: bool = False) -> None:

@@ -24,16 +24,21 @@ class Copies:
     def __init__(self, raw: Json) -> None:
         self._raw, self._text = raw, _text(raw)
         self._models: list[tuple[BaseModel, Json]] = []
+        self._manifests: list[Json] = []
 
     def note(self, model: BaseModel) -> None:
         self._models.append((model, _content(model)))
 
+    def used_in(self, manifest: Json) -> None:
+        self._manifests.append(manifest)
+
     def review(self, function: object, stored: Callable[[], BaseModel], *, computing: bool = False) -> None:
-        """A function that is only `computing` an answer may build that out of the copy's lists and mappings."""
+        """The copy's lists and mappings may go into a manifest, or the answer of a function that is `computing`."""
         models, self._models = self._models, []
         for model, before in models:
             for path, value in _changes(before, _content(model)):
-                scratch = computing and path[0] != "status" and _is_in_collection(model, path)
+                used = computing or _has(self._manifests, path[-1], value)
+                scratch = used and path[0] != "status" and _is_in_collection(model, path)
                 if not scratch and dig(_content(stored()), *path) != value:
                     raise _lost(function, "ctx.obj", path)
         before_text, self._text = self._text, _text(self._raw)
@@ -51,6 +56,12 @@ def _lost(function: object, what: str, path: Path) -> Slip:
 def _is_in_collection(value: Any, path: Path) -> bool:
     way = accumulate(path, lambda holder, name: getattr(holder, str(name), None), initial=value)
     return any(isinstance(each, dict | list | set) for each in way)
+
+
+def _has(data: object, key: str, value: object) -> bool:
+    if isinstance(data, dict):
+        return (key in data and data[key] == value) or _has(list(data.values()), key, value)
+    return isinstance(data, list) and (data == value or any(_has(each, key, value) for each in data))
 
 
 def _changes(before: Any, after: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:

@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 from typing_extensions import TypeVar
 
 from perdure.base.digest import digest
-from perdure.base.errors import Refused, UsageError, Waiting
+from perdure.base.errors import Refused, Slip, UsageError, Waiting
 from perdure.objects.fields import annotations_of
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.names import REPLACE
@@ -27,7 +27,7 @@ from perdure.sdk.functions import Source, ask, require_source
 from perdure.sdk.limits import Limit
 from perdure.sdk.signatures import require_parameters, require_subject
 from perdure.sdk.steps import Step, step_name
-from perdure.sdk.undoing import Change, Effect, Entry, Trace, effect_names, noting, require_no_strays
+from perdure.sdk.undoing import Change, Effect, Entry, Made, Trace, effect_names, noting, require_no_strays
 
 T = TypeVar("T")
 
@@ -139,11 +139,22 @@ class _Making:
         elif entry.held or (entry.spec not in ("", _UNKNOWN) and entry.spec != _fingerprint(ctx.raw.get("spec"))):
             await trace.write(ctx, entry := entry.model_copy(update={"spec": self._basis(ctx, record), "held": False}))
         if entry.state != "done":
-            task = Effect(record, inputs, entry.key, entry.external_id)
-            made = await trace.call(ctx, trace.names[0], self.change, entry, task)
-            if made.status:
-                await ctx.set_status(status_fields(ctx.controller.model, made.status, self.change))
+            made = await self._make(ctx, entry, Effect(record, inputs, entry.key, entry.external_id))
             await trace.write(ctx, entry.naming(made.external_id, ctx.key).model_copy(update={"state": "done"}))
+
+    async def _make(self, ctx: Context[Any, Any], entry: Entry, task: Effect) -> Made:
+        """After a slip it is not called again for this change, until a new process may have brought new code."""
+        name, memory = self.trace.names[0], ctx._access.memory
+        if (slipped := memory.get(slot := Key("", name, "slip"))) and slipped["key"] == entry.key:
+            raise Slip(slipped["message"], "")
+        try:
+            made = await self.trace.call(ctx, name, self.change, entry, task)
+            if made.status:
+                await ctx.set_status(status_fields(ctx.controller.model, made.status, ctx.raw, self.change))
+        except Slip as slip:
+            memory[slot] = {"key": entry.key, "message": slip.message}
+            raise
+        return made
 
     def _ids(self, ctx: Context[Any, Any], entry: Entry | None, replaced: bool) -> dict[str, str]:
         """The fields of the next entry that say which thing it is about."""

@@ -37,6 +37,8 @@ class Note(BaseModel, defer_build=True):
     """A digest of the manifest's outline, unless `fields` is that outline."""
     rewritten: list[str] = Field(default_factory=list)
     """Marks of the fields that the server stores otherwise than they are sent."""
+    lineage: list[str] = Field(default_factory=list)
+    """Of a custom resource whose owner is a child too: the labels of the owners further up."""
 
     @classmethod
     def on(cls, kind: Kind, obj: Json) -> Note | None:
@@ -54,9 +56,9 @@ class Note(BaseModel, defer_build=True):
         return note if (noted_kind, _key(key).name) == (kind.name, Key.of(obj).name) else None
 
     def is_of(self, kind: Kind, owner: Json) -> bool:
-        """By whichever of its controllers. Each that has children has left its name on it."""
+        """At any remove, and by whichever of its controllers. Each that has children has left its name on it."""
         names = (key.removeprefix(PREFIX).removesuffix(KINDS) for key in annotations_of(owner) if key.endswith(KINDS))
-        return any(self.label == _label(name, kind, Key.of(owner), "") for name in names)
+        return any(_label(name, kind, Key.of(owner), "") in (self.label, *self.lineage) for name in names)
 
     def text(self) -> str:
         return self.model_dump_json(exclude_defaults=True)

@@ -11,13 +11,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from perdure.base.errors import Failed, Waiting
 from perdure.objects.errors import ApiError, KindMissing
-from perdure.objects.fields import annotations_of, finalizers_of, owned_by
+from perdure.objects.fields import annotations_of, finalizers_of, owned_by, protections
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.names import OWNER
 from perdure.sdk import cascade, records
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
 from perdure.sdk.ownership import Note, Owner, is_retained, title
+from perdure.sdk.references import is_used_by
 from perdure.sdk.steps import Step
 
 Identity = tuple[str, str, Key]
@@ -66,7 +67,7 @@ class Wishes:
 
     def __init__(self, ctx: Context[Any, Any], step: str) -> None:
         self._ctx, self._step = ctx, step
-        self._wanted: dict[str, Collection[Identity] | None] = {}
+        self._wanted: dict[str, dict[Identity, Child] | None] = {}
 
     async def may_want(self, step: str, child: Child) -> bool:
         """True also if that step cannot tell yet, as when its function waits for something."""
@@ -82,6 +83,11 @@ class Wishes:
 
     async def any_wants(self, child: Child) -> bool:
         return any([await self.may_want(step, child) for step in families(self._ctx.controller, child.kind)])
+
+    async def retain(self, child: Child) -> bool:
+        """Whether a manifest says so that may not have been applied yet."""
+        steps = [step for step in families(self._ctx.controller, child.kind) if await self.may_want(step, child)]
+        return any(is_retained(wanted[child.identity].obj) for step in steps if (wanted := self._wanted[step]))
 
     async def prune(self, stale: list[Child]) -> None:
         ctx, unwanted = self._ctx, [child for child in stale if not await self.any_wants(child)]
@@ -99,16 +105,28 @@ async def living(ctx: Context[Any, Any], kind: Kind) -> list[tuple[Child, Note]]
         orphan = not cascade.is_marked(ctx) and owner.can_refer(obj) and not owned_by(obj, ctx.raw)
         if (note := owner.note_on(obj)) and not (orphan or is_retained(obj)):
             found.append((Child(kind, obj), note))
-    return found
+    wishes = Wishes(ctx, "")
+    return [each for each in found if not await wishes.retain(each[0])]
 
 
 async def remove(ctx: Context[Any, Any], child: Child) -> None:
     """Deletes a child, and waits until it has gone."""
     await ctx.delete(*child)
     if left := await ctx._access.get(child.kind, Key.of(child.obj), False):
+        if protections(left):
+            await _remove_users(ctx, left)
         holders = ", ".join(finalizers_of(left))
         why = f", and is held by {holders}" if holders else ""
         raise Waiting(f"{child} is being deleted{why}", reason="ChildTerminating")
+
+
+async def _remove_users(ctx: Context[Any, Any], target: Json) -> None:
+    """A child that protects another goes first, whatever its turn. Each would otherwise wait for the other."""
+    makers = (step.family for step in ctx.controller.workflow.steps.values() if isinstance(step, ChildrenStep))
+    for kind in {kind for maker in makers for kind in maker.kinds if kind.custom}:
+        for child, _ in await living(ctx, kind):
+            if is_used_by(target, str(child)):
+                await ctx.delete(*child)
 
 
 class _Used(NamedTuple):

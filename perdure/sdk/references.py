@@ -13,11 +13,13 @@ from perdure.objects.fields import (
     finalizers_of,
     owned_by,
     protections,
+    suspended,
     terminating,
 )
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.names import USED_BY
 from perdure.objects.references import Reference, references
+from perdure.sdk.conditions import SUSPENDED
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller, configured
 from perdure.sdk.ownership import Note
@@ -37,10 +39,13 @@ def protection(controller: Controller, settings: Settings, target: Kind) -> str:
 
 
 def can_protect(own: Kind, referrer: Json, kind: Kind, target: Json) -> bool:
-    """Not the target itself, nor its child, which goes only when the target's deletion goes on."""
-    note = Note.on(own, referrer)
-    child = owned_by(referrer, target) or bool(note and note.is_of(kind, target))
-    return referrer["metadata"]["uid"] != target["metadata"]["uid"] and not child
+    """Not if one of the two is, or descends from, the other: its deletion would wait for the one that it holds."""
+
+    def descends(kind: Kind, obj: Json, above: Kind, owner: Json) -> bool:
+        return owned_by(obj, owner) or bool((note := Note.on(kind, obj)) and note.is_of(above, owner))
+
+    related = descends(own, referrer, kind, target) or descends(kind, target, own, referrer)
+    return referrer["metadata"]["uid"] != target["metadata"]["uid"] and not related
 
 
 def listed(names: list[str], separator: str = ", ") -> str:
@@ -53,6 +58,12 @@ def users_of(obj: Json) -> str:
     return f"its deletion waits, since it is used by {'; '.join(users)}"
 
 
+def is_used_by(target: Json, user: str) -> bool:
+    """`user` is a kind's name and a key."""
+    texts = (annotations_of(target).get(each, "") for each in protections(target))
+    return any(user in text.partition(" and ")[0].split(", ") for text in texts)
+
+
 async def _resolve(ctx: Context[Any, Any]) -> None:
     lacks: list[str] = []
 
@@ -61,7 +72,7 @@ async def _resolve(ctx: Context[Any, Any]) -> None:
             lacks.append(f"{reference.refers.target.name} {reference.key} ({reference.field}) {lack}")
 
     await ctx.each(references(ctx.controller.model, ctx.raw) if ctx.controller.model else (), resolve)
-    if lacks:
+    if lacks and not suspended(ctx.raw):  # a suspended object still protects
         raise Waiting(listed(lacks, "; "), reason="ReferenceNotReady")
 
 
@@ -83,7 +94,7 @@ def _unready(kind: Kind, target: Json) -> str:
     if terminating(target) and protections(target):
         # Its deletion has raised its generation, and then is all that keeps it from being Ready.
         ready = condition_of(target, "Ready")
-        if ready.get("status", "True") == "True" or ready.get("reason") == _IN_USE:
+        if ready.get("status", "True") == "True" or ready.get("reason") in (_IN_USE, SUSPENDED):
             return ""
         return f"is not ready: {ready.get('message')}"
     try:

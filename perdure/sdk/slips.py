@@ -16,6 +16,8 @@ from perdure.base.errors import Interruption, Slip, StepError
 from perdure.base.origin import package_of, place, unwrapped, within
 from perdure.objects.errors import ApiError
 
+_DOTTED = r"LOAD_(GLOBAL|DEREF|FAST|FAST_BORROW)( LOAD_(ATTR|METHOD))*"
+
 F = TypeVar("F", bound=Callable[..., Coroutine[Any, Any, Any]])
 
 
@@ -147,15 +149,40 @@ def _idle_call(start: Any) -> tuple[str, str] | None:
             continue
         done.add(function)
         for code in _codes(function.__code__):
-            for name, line in _statements(code):
-                called, origin = function.__globals__.get(name), place(function.__globals__, line)
+            for names, line in _statements(code):
+                called, name, origin = (
+                    _resolved(function, names),
+                    ".".join(each.argval for each in names),
+                    place(function.__globals__, line),
+                )
                 if isinstance(called, type) and issubclass(called, StepError):
                     return f"{name}(...) does nothing unless it is raised: write `raise {name}(...)`", origin
-                if inspect.iscoroutinefunction(called):
+                if inspect.iscoroutinefunction(called) or (
+                    isinstance(called, CodeType) and called.co_flags & inspect.CO_COROUTINE
+                ):
                     return f"{name}(...) does nothing unless it is awaited: write `await {name}(...)`", origin
             named = map(function.__globals__.get, code.co_names)
             todo += (each for each in named if inspect.isfunction(each) and package_of(each.__globals__) == package)
     return None
+
+
+def _resolved(function: Any, names: list[dis.Instruction]) -> object:
+    """What a dotted name stands for. Of a function that is defined inside, only the code exists yet."""
+    first, *attributes = (each.argval for each in names)
+    if names[0].opname == "LOAD_GLOBAL":
+        found = function.__globals__.get(first)
+    else:
+        inner = [each for each in _codes(function.__code__) if each.co_name == first and each is not function.__code__]
+        found = inner[0] if len(inner) == 1 else None
+    for name in attributes:
+        found = inspect.getattr_static(found, name, None)
+    return found
+
+
+def texts_in(function: object) -> Iterator[str]:
+    """The string literals of a function."""
+    for code in _codes(function.__code__) if inspect.isfunction(function := unwrapped(function)) else ():
+        yield from (each for each in code.co_consts if isinstance(each, str))
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -165,8 +192,8 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(inner)
 
 
-def _statements(code: CodeType) -> Iterator[tuple[str, int | None]]:
-    """Each statement of the form `NAME(...)`, with its line."""
+def _statements(code: CodeType) -> Iterator[tuple[list[dis.Instruction], int | None]]:
+    """Each statement of the form `NAME(...)` or `NAME.NAME(...)`: what loads those names, and the line."""
     instructions = [each for each in dis.get_instructions(code) if each.positions]
 
     def start(each: dis.Instruction) -> tuple[int | None, int | None]:
@@ -175,6 +202,8 @@ def _statements(code: CodeType) -> Iterator[tuple[str, int | None]]:
     for call, following in pairwise(instructions):
         if re.fullmatch(r"CALL(_KW|_FUNCTION_EX)?", call.opname) and following.opname == "POP_TOP":
             parts = [each for each in instructions if start(each) == start(call) and each.offset < call.offset]
-            names = [each for each in parts if each.opcode in dis.hasname or each.opname == "CALL"]
-            if start(call)[1] is not None and [each.opname for each in names] == ["LOAD_GLOBAL"]:
-                yield names[0].argval, start(call)[0]
+            names = [
+                each for each in parts if each.opname not in ("PUSH_NULL", "PRECALL", "KW_NAMES", "EXTENDED_ARG", "NOP")
+            ]
+            if start(call)[1] is not None and re.fullmatch(_DOTTED, " ".join(each.opname for each in names)):
+                yield names, start(call)[0]

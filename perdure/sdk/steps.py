@@ -20,8 +20,9 @@ from perdure.sdk.watches import Watch
 StepFunction = Callable[[Context[Any, Any]], Awaitable[None]]
 
 RESERVED = ("plan", "check", "report")
-ADDED = RESTORE, REFERENCES, LEFTOVERS, HOLD = (
+ADDED = RESTORE, SHELTER, REFERENCES, LEFTOVERS, HOLD = (
     "restore-records",
+    "shelter-children",
     "resolve-references",
     "prune-leftovers",
     "hold-deletion",

@@ -16,7 +16,7 @@ from perdure.objects.layout import UNKNOWN
 from perdure.objects.managers import Managers
 from perdure.objects.merge import Merge
 from perdure.objects.names import CHILD, OWNER
-from perdure.objects.once import filled, placeholder
+from perdure.objects.once import filled, has_once, placeholder
 from perdure.objects.patches import Exactly, difference, patched
 from perdure.sdk.applied import uid_of
 from perdure.sdk.context import Context
@@ -41,6 +41,8 @@ class Upkeep:
         self._owner, self._outline = Owner(ctx, child.kind), shapes.outline(child.obj)
         self._note = Note(owner=str(ctx.key), child=str(child), label=self._owner.label, step=step)
         self._note.fields = self._outline
+        if child.kind.custom and (above := Note.on(ctx.kind, ctx.raw)):
+            self._note.lineage = list(dict.fromkeys((above.label, *above.lineage)))
         self._layout = UNKNOWN
         self._blocks, self._settled = True, False
 
@@ -66,12 +68,22 @@ class Upkeep:
         self._note.rewritten = last.rewritten
         return self._merge(stored, last.fields).result == _content(stored)
 
+    async def mark(self, stored: Json, annotations: Json) -> None:
+        """Puts only the owner's marks right, and adds `annotations`. The rest of the child stays as it is."""
+        last = self._owner.note_on(stored)
+        self._note = last or self._note.model_copy(update={"fields": {}})
+        meta = patched(self._marks(), {"annotations": annotations})
+        references = self._references(stored, patched(stored, {"metadata": meta}), writing=False)
+        await self._ctx.update(self._kind, stored, {"metadata": meta | references})
+
     def _is_shaped_as(self, last: Note) -> bool:
         return last.fields == self._outline or last.outline == digest(self._outline, 12)
 
     async def _ensure(self, others: Wishes) -> Json | None:
         ctx, owner = self._ctx, self._owner
         found = await ctx._access.get(self._kind, self._key, False)
+        if found is None and has_once(self._child.obj) and await ctx._access.fetch(self._kind, self._key):
+            found = await ctx._access.get(self._kind, self._key, True)  # the cache lacks one without our label
         noted = found and owner.note_on(found)
         restored = found and not noted and await owner.takes_back(found)
         anothers = bool(noted and await others.may_want(noted.step, self._child))

@@ -28,6 +28,9 @@ class PartSpec(Model):
     likes: list[Annotated[str, Refers(lambda: Part, protect=True)]] = Field(default_factory=list)
     secret_names: dict[str, Annotated[str | None, Refers(SECRET)]] = Field(default_factory=dict)
     pupil: str = ""
+    """A child that protects this Part, and after each comma a child of that one which does too."""
+    teacher: str = ""
+    pair: bool = False
 
 
 class Part(Resource, group=GROUP):
@@ -41,7 +44,17 @@ async def page(ctx):
 
 @children(Part)
 def pupil(part):
-    return [{"metadata": {"name": part.spec.pupil}, "spec": {"likes": [part.metadata.name]}}] if part.spec.pupil else []
+    name, _, rest = part.spec.pupil.partition(",")
+    teacher = part.spec.teacher or part.metadata.name
+    if name:
+        yield {"metadata": {"name": name}, "spec": {"likes": [teacher], "pupil": rest, "teacher": teacher}}
+    if part.spec.pair:
+        yield {"metadata": {"name": "user"}, "spec": {"likes": ["used"]}}
 
 
-controller = Controller("parts", Part, Workflow("Part", ensure=[page, pupil]))
+@children(Part, finalize=True)
+def used(part):
+    return [{"metadata": {"name": "used"}, "spec": {}}] if part.spec.pair else []
+
+
+controller = Controller("parts", Part, Workflow("Part", ensure=[page, pupil, used]))

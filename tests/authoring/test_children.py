@@ -108,15 +108,46 @@ def test_an_earlier_specs_job_is_not_run_again(passes):
 
 
 def test_the_record_says_nothing_of_a_secrets_values_and_a_changed_one_is_held_back(passes):
-    def mark():
-        return json.loads(annotations_of(it.get())["perdure.io/kiosk.children.applied"])["steps"]["keep"]["secrets//it"]
-
-    it = passes(gate, listed(SECRET))
-    it.run(manifests=[{"stringData": {"pin": "1"}}])
-    assert mark()[1] == "v" + it.get(SECRET)["metadata"]["resourceVersion"]
+    vault = {1: "4711", 2: "0815"}
+    it = passes(gate, children(SECRET, name="keep")(lambda kiosk: {"stringData": {"pin": vault[kiosk.spec.version]}}))
+    it.run()
+    record = json.loads(annotations_of(it.get())["perdure.io/kiosk.children.applied"])
+    assert record["steps"]["keep"]["secrets//it"][1] == "v" + it.get(SECRET)["metadata"]["resourceVersion"]
     it.drop(SECRET, "it")
-    it.run(manifests=[{"stringData": {"pin": "2"}}], gate="wait")
-    assert it.data(SECRET) == {"pin": base64.b64encode(b"1").decode()}
+    it.run(version=2, gate="wait")
+    assert it.data(SECRET) == {"pin": base64.b64encode(b"4711").decode()}
+
+
+def test_a_secret_that_hides_only_what_is_made_once_is_repaired_after_a_restart(passes):
+    @children(SECRET)
+    def login(kiosk):
+        return {"stringData": {"user": "app", "host": f"{kiosk.metadata.name}-db", "password": Once(lambda: "made")}}
+
+    it = passes(gate, login)
+    it.run()
+    it.drop(SECRET, "it")
+    it.restart()
+    it.run(gate="wait")
+    assert set(it.data(SECRET)) == {"user", "host", "password"}
+
+
+def test_a_child_whose_change_the_server_refuses_is_kept_as_it_was(passes):
+    it = passes(gate, listed(CONFIG_MAP))
+    it.run(manifests=[{"data": {"a": "1"}}])
+    it.drop(CONFIG_MAP, "it")
+    assert it.run(manifests=[{"data": {"not a key": "2"}}])["status"] == "False" and it.data(CONFIG_MAP) == {"a": "1"}
+
+
+def test_a_manifest_that_changes_with_the_record_settles(passes):
+    @children(CONFIG_MAP)
+    async def mirror(ctx):
+        return {"metadata": {"annotations": annotations_of(ctx.raw)}, "data": {"all": str(annotations_of(ctx.raw))}}
+
+    it = passes(gate, mirror)
+    for _ in range(3):
+        it.run()
+    assert it.outlook().work is None
+    assert list(annotations_of(it.get(CONFIG_MAP))) == ["perdure.io/child"]
 
 
 def test_an_edit_costs_no_record_where_nothing_can_be_held_back(passes):
@@ -149,6 +180,7 @@ def test_a_value_is_made_once_and_a_rotated_one_is_kept(passes, cluster):
     it.run(version=2)
     assert values() == ("value-1", "value-2") and it.outlook().work is None
     cluster.patch(SECRET, "it", it.namespace, {"stringData": {"password": "rotated"}})
+    cluster.patch(SECRET, "it", it.namespace, {"metadata": {"labels": None, "annotations": None}})
     it.run()
     assert values() == ("rotated", "value-2")
     cluster.patch(SECRET, "it", it.namespace, {"data": {"password": None}})
@@ -263,3 +295,65 @@ def test_a_retained_child_is_never_deleted_and_is_taken_back(passes, finalize):
     it.run(manifests=[{}])
     it.run(manifests=[])
     assert it.get(CONFIG_MAP) is None
+
+
+@pytest.mark.parametrize("finalize", [False, True])
+def test_a_wish_to_retain_is_never_held_back(passes, finalize):
+    it = passes(gate, listed(CONFIG_MAP, finalize=finalize))
+    it.run(manifests=[{}])
+    spec = {"manifests": [{"metadata": {"annotations": {"perdure.io/retain": "true"}}}], "gate": "refuse"}
+    if finalize:  # no pass sees the edit before the deletion
+        it.cluster.patch(it.controller.kind, "it", it.namespace, {"spec": spec})
+        it.delete()
+        it.run()
+        assert it.get() is None
+    else:
+        it.run(**spec)
+    assert it.get(CONFIG_MAP) and not owners_of(it.get(CONFIG_MAP))
+
+
+@pytest.mark.parametrize("ending", ["unwanted", "deleted", "held back"])
+def test_a_replaced_child_does_not_leak(passes, cluster, ending):
+    it = passes(gate, listed(CONFIG_MAP, finalize=True))
+    it.run(manifests=[{}])
+    cluster.request("PUT", cluster.path(CONFIG_MAP, "it", it.namespace), manifest(CONFIG_MAP, "it", it.namespace))
+    it.restart()
+    if ending == "held back":
+        it.run(manifests=[{"data": {"a": "1"}}], gate="wait")
+        assert "perdure.io/child" in annotations_of(it.get(CONFIG_MAP)) and it.data(CONFIG_MAP) is None
+    if ending == "unwanted":
+        it.run(manifests=[])
+    else:
+        it.delete()
+        it.run()
+    assert it.get(CONFIG_MAP) is None
+
+
+def test_a_lost_marker_is_made_again(passes, cluster):
+    it, _ = guarded(passes)
+    cluster.delete(*cluster.list(CONTROLLER_REVISION, it.namespace))
+    it.restart()
+    assert it.outlook().work
+    it.run()
+    it.restart()
+    assert it.outlook().work is None and len(cluster.list(CONTROLLER_REVISION, it.namespace)) == 1
+
+
+@pytest.mark.parametrize("suspend", ["true", "false"])
+def test_a_protected_owners_children_are_sheltered_though_their_step_does_not_run(passes, cluster, suspend):
+    it = passes(gate, pages)
+    it.run()
+    meta = {"finalizers": ["perdure.io/used-by.others"], "annotations": {"perdure.io/suspend": suspend}}
+    cluster.patch(it.controller.kind, "it", it.namespace, {"metadata": meta})
+    it.restart()
+    it.run(version=2, gate="refuse")
+    assert held(it) == FIRST and not any(map(owners_of, cluster.list(CONFIG_MAP, it.namespace)))
+    it.delete()
+    cluster.patch(
+        it.controller.kind,
+        "it",
+        it.namespace,
+        {"metadata": {"finalizers": ["perdure.io/kiosk"], "annotations": {"perdure.io/suspend": None}}},
+    )
+    it.run()
+    assert (it.get(), held(it)) == (None, {})

@@ -55,6 +55,7 @@ def test_a_list_beside_children_has_the_users_objects_and_a_class_gives_models(p
         (lambda ctx: ctx.get(SERVICE_ACCOUNT, "robot"), [Watch(SERVICE_ACCOUNT)]),
         (lambda ctx: ctx.list(SERVICE_ACCOUNT), [Watch(SERVICE_ACCOUNT)]),
         (lambda ctx: ctx.get(SERVICE_ACCOUNT, "robot"), [Watch(SERVICE_ACCOUNT, name="another", wakes=nobody)]),
+        (lambda ctx: ctx.get(SERVICE_ACCOUNT, "robot"), [Watch(SERVICE_ACCOUNT, wakes=nobody)]),
     ],
 )
 @pytest.mark.parametrize("waits", [True, False])
@@ -85,6 +86,27 @@ def test_a_change_of_what_no_watch_covers_wakes_the_object(passes, cluster, monk
     it._loop.run(asyncio.wait_for(until_woken(), 30))
     looking.cancel()
     assert woken == [(it.key, True)] and len(runs) == 1
+
+
+def test_a_change_while_the_step_runs_wakes_it_again(passes, cluster, monkeypatch):
+    monkeypatch.setattr("perdure.engine.lookout._ROUND_SECONDS", 0)
+    woken = asyncio.Event()
+
+    @step
+    async def slow(ctx):
+        await ctx.get(SERVICE_ACCOUNT, "robot")
+        cluster.create(manifest(SERVICE_ACCOUNT, "robot", it.namespace))
+        await it._list()
+
+    async def wake(*_):
+        woken.set()
+        return True
+
+    it = passes(slow, watches=[Watch(SERVICE_ACCOUNT)])
+    looking = it._loop.get_loop().create_task(it.binding.lookout.run(wake))
+    it.run()
+    assert it._loop.run(asyncio.wait_for(woken.wait(), 30))
+    looking.cancel()
 
 
 def test_what_a_watch_covers_is_not_polled(passes):

@@ -98,9 +98,10 @@ def test_a_protected_target_stays_whole_even_in_a_foreground_deletion(part, clus
 
 
 def test_deletions_end_in_a_cycle_for_an_owner_and_with_the_namespace(part, cluster):
-    things = [part("a").set(likes=["b", "a"]), part("b").set(likes=["a"]), part("teacher").set(pupil="pupil")]
+    things = [part("a").set(likes=["b", "a"]), part("b").set(likes=["a"]), part("teacher").set(pupil="pupil,younger")]
+    things.append(part("pair").set(pair=True))
     chain = [part("x").set(), part("y").set(needs=["x"]), part("z").set(needs=["y"])]
-    for each in (*things, part("pupil"), *chain):
+    for each in (*things, part("pupil"), part("younger"), part("user"), *chain):
         each.ready()
     for each in things:
         cluster.delete(each.manifest)
@@ -114,10 +115,23 @@ def test_a_target_is_let_go_though_its_user_went_while_no_operator_ran(part, clu
     top.ready()
     with operator.away():
         cluster.delete(doomed.manifest)
+        drop_finalizers(cluster, Part.KIND, "top", top.namespace)
         top.delete()
         assert terminating(doomed.get())
     eventually(lambda: doomed.get() is None and PROTECTION not in finalizers_of(idle.get()))
     eventually(lambda: owners_of(idle.child(CONFIG_MAP)))
+
+
+def test_a_suspension_on_either_side_changes_nothing_about_protection(part, cluster):
+    base, top, idle = part("base").set(), part("top").set(needs=["base"]), part("idle")
+    top.ready()
+    base.annotate({"perdure.io/suspend": "true"})
+    cluster.delete(base.manifest)
+    base.says("Reconciling", "perdure.io/suspend")
+    top.set(needs=["base"], pupil="pupil").ready()
+    meta = {**idle.manifest["metadata"], "annotations": {"perdure.io/suspend": "true"}}
+    cluster.create({**idle.manifest, "metadata": meta, "spec": {"likes": ["top"]}})
+    eventually(lambda: PROTECTION in finalizers_of(top.get()))
 
 
 def test_an_object_does_not_begin_on_a_target_that_is_going(part, cluster):

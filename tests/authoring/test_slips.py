@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 import pytest
+from typing_extensions import TypedDict
 
 from perdure import (
     Context,
@@ -121,6 +122,24 @@ async def helper(ctx):
 @says("write `await helper(...)`")
 async def unawaited_helper(ctx):
     helper(ctx)  # here
+
+
+@says("write `await inner(...)`")
+async def unawaited_inner_function(ctx):
+    async def inner():
+        await helper(ctx)
+
+    inner()  # here
+
+
+@says("write `await asyncio.sleep(...)`")
+async def unawaited_function_of_a_module(ctx):
+    asyncio.sleep(1)  # here
+
+
+@says("status.streetName is not a field of KioskStatus")
+async def another_model_for_the_status(ctx):
+    await ctx.set_status(Door(street_name="High"))  # here
 
 
 @says("ctx.obj.status.account_id is changed")
@@ -255,6 +274,10 @@ def test_what_only_resembles_a_slip_is_none(passes):
     @step
     async def careful(ctx):
         require(True, Refused("never"))
+        Door(street_name="High", colour="as an outside system has it")
+        labels = ctx.obj.metadata.labels
+        labels["part"] = "extra"
+        await ctx.ensure(SECRET, manifest(SECRET, "it", ctx.key.namespace, {"labels": labels}), ours=lambda _: True)
         await asyncio.gather(ctx.get(Kiosk, "it"), ctx.list(Kiosk))
         ctx.obj.status.doors[:] = [Door(street_name="High")]
         await ctx.set_status(ctx.obj.status)
@@ -266,7 +289,7 @@ def test_what_only_resembles_a_slip_is_none(passes):
         labels["part"] = "page"
         return {"metadata": {"labels": labels}}
 
-    it = passes(careful, labelled)
+    it = passes(careful, labelled, watches=[Watch(SECRET)])
     assert it.run()["status"] == "True"
     wanted = {"doors": [{"streetName": "High"}], "accountId": "a", "visits": {"some_day": 1}}
     assert wanted.items() <= it.get()["status"].items()
@@ -300,6 +323,36 @@ def test_a_status_function_that_raises_never_shows_ready(passes, cluster, standa
     assert len([each for each in audit.requests() if each.resource == "kiosks/status"]) == 1
     assert it.run(version=2).get("status") == ("True" if standard else None)
     assert not it.condition("Stalled") and it.get()["status"]["accountId"] == "1.0"
+
+
+def test_a_status_model_that_was_read_earlier_does_not_bring_old_conditions_back(passes):
+    @step
+    async def first_only(ctx):
+        if ctx.obj.spec.version > 1:
+            raise Refused("only the first version")
+
+    async def status(ctx, report):
+        model = ctx.obj.status.model_copy(update={"account_id": "a"})
+        await report_conditions(ctx, report)
+        await ctx.set_status(model)
+
+    it = passes(first_only, status=status)
+    assert (it.run()["status"], it.run(version=2)["status"]) == ("True", "False")
+
+
+def test_an_effect_with_a_slip_is_called_again_only_by_a_new_process(passes):
+    calls = []
+
+    @outside
+    def make(ctx, task):
+        calls.append(task.key)
+        return {"acountId": "a"}
+
+    it = passes(make)
+    assert it.run() == it.run() and len(calls) == 1
+    it.restart()
+    it.run()
+    assert calls == calls[:1] * 2
 
 
 def test_a_wakes_that_raises_stalls_what_reads_that_object(passes, cluster):
@@ -338,6 +391,10 @@ def children_for_another(other: Other):  # here
     return {}
 
 
+class Loose(TypedDict):
+    name: Annotated[str, Refers(SECRET)]
+
+
 def controller(*ensure, **options):
     return Controller("kiosk", Kiosk, Workflow("Kiosk", ensure=ensure), **options)
 
@@ -365,6 +422,7 @@ def test_a_function_that_cannot_take_what_it_would_be_given_fails_at_declaration
     ("hint", "default", "words"),
     [
         (Annotated[int, Refers(SECRET)], 0, "Wrong.spec.field: Refers goes on a name"),
+        (Loose, {}, "Refers works only in a Model"),
         (Annotated[str, Refers], "", "Refers needs the kind"),
         (Annotated[str, Refers("Secret")], "", "takes a Kind or a Resource class"),
         (str, Refers(SECRET), "Refers is no default"),
