@@ -28,14 +28,20 @@ def in_phase(run, phase, *arguments):
 def test_a_healthy_object_shows_what_it_owns_and_what_each_pass_did(workshop, gadget, env, ns):
     workshop.make("lamp", ns)
     workshop.reaches("lamp", ns)
-    workshop.make("lamp", ns, colour="red")
-    workshop.reaches("lamp", ns)
-    told = in_phase(gadget, "Ready", "gd", "lamp", "-n", ns, "--temporal-ui-url", "https://ui.example/")
+    # A new operator looks at every object up to three times, and may come upon an edit before its watch reports it.
+    colours = ["red", "green", "pink", "blue"]
+    for colour in colours:
+        workshop.make("lamp", ns, colour=colour)
+        workshop.reaches("lamp", ns)
+        told = in_phase(gadget, "Ready", "gd", "lamp", "-n", ns, "--temporal-ui-url", "https://ui.example/")
+        edits = [each for each in told["passes"] if f"update ConfigMap {ns}/lamp (data.colour)" in each["changes"]]
+        if edits[0]["wokenBy"] != ["the operator's start"]:
+            break
     assert told["objects"] == [
         {"cluster": "local", "kind": "ConfigMap", "namespace": ns, "name": "lamp", "state": "present"}
     ]
-    [edit] = [each for each in told["passes"] if f"update ConfigMap {ns}/lamp (data.colour)" in each["changes"]]
-    assert f"Gadget {ns}/lamp was changed" in edit["wokenBy"]
+    assert len(edits) == colours.index(colour) + 1
+    assert f"Gadget {ns}/lamp was changed" in edits[0]["wokenBy"]
     workflow = f"gadget%2F{env['PERDURE_CLUSTER_ID']}%2F{ns}%2Flamp"
     assert told["url"].startswith(f"https://ui.example/namespaces/default/workflows/{workflow}/")
 
