@@ -24,12 +24,15 @@ from perdure.sdk.context import Context, parse
 from perdure.sdk.controller import Controller, Gauge, Permission
 from perdure.sdk.effects import effect, undo_only
 from perdure.sdk.limits import Limit
+from perdure.sdk.procedures import Procedure, procedure
+from perdure.sdk.run import ActionFailed, Run
 from perdure.sdk.settings import CommaList, Duration, Settings
 from perdure.sdk.steps import Stage, Step, Workflow, add_finalizer, step
 from perdure.sdk.undoing import Effect, Made
 from perdure.sdk.watches import View, Watch
 
 __all__ = [
+    "ActionFailed",
     "ApiError",
     "Column",
     "CommaList",
@@ -51,10 +54,12 @@ __all__ = [
     "Once",
     "Permission",
     "Problem",
+    "Procedure",
     "Refers",
     "Refused",
     "Report",
     "Resource",
+    "Run",
     "Settings",
     "Stage",
     "Status",
@@ -74,6 +79,7 @@ __all__ = [
     "finalizers_of",
     "labels_of",
     "parse",
+    "procedure",
     "report_conditions",
     "step",
     "suspended",

@@ -9,15 +9,25 @@ from typing import Literal, get_args
 Outcome = Literal["failed", "refused", "waiting"]
 """The ways in which a step is not done, the gravest first."""
 
+PROCEDURE = "procedure "
+"""With a procedure's name after it, it stands for the step of a problem. No step's name has a space."""
+ALSO = ". Also, "
+"""Between the problems in one message."""
+
 
 @dataclass(frozen=True)
 class Problem:
-    """A step that is not done."""
+    """A step that is not done, or a procedure."""
 
     step: str
     outcome: Outcome
     reason: str
     message: str
+
+    @property
+    def of_procedure(self) -> bool:
+        """Whether `step` is `procedure NAME`. Such a problem holds back no step."""
+        return self.step.startswith(PROCEDURE)
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,9 @@ STEP_SECONDS = 120
 """An attempt ends itself after this long. Temporal's own limit is a little later, and only catches a hung worker."""
 HEARTBEAT_SECONDS = 5
 
-_LIMIT = timedelta(seconds=STEP_SECONDS + 10)
-_NO_LIMIT = timedelta(days=3650)
-_ONCE = RetryPolicy(maximum_attempts=1)
+LIMIT = timedelta(seconds=STEP_SECONDS + 10)
+NO_LIMIT = timedelta(days=3650)
+ONCE = RetryPolicy(maximum_attempts=1)
 
 
 async def until(condition: Callable[[], bool], seconds: float | None = None, summary: str | None = None) -> None:
@@ -35,7 +35,7 @@ async def until(condition: Callable[[], bool], seconds: float | None = None, sum
 
 async def local(step: str, task: Task, result: type[R]) -> R:
     call = workflow.execute_local_activity(
-        step, task, result_type=result, start_to_close_timeout=_LIMIT, retry_policy=_ONCE
+        step, task, result_type=result, start_to_close_timeout=LIMIT, retry_policy=ONCE
     )
     return await _outcome(step, call, result)
 
@@ -60,7 +60,7 @@ async def queued(
         step,
         task,
         result_type=result,
-        start_to_close_timeout=_NO_LIMIT if long else _LIMIT,
+        start_to_close_timeout=NO_LIMIT if long else LIMIT,
         heartbeat_timeout=timedelta(seconds=HEARTBEAT_SECONDS),
         retry_policy=RetryPolicy(initial_interval=shortest, maximum_interval=longest),
         cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,

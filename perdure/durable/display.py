@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from datetime import UTC, datetime
 
+from perdure.base.report import PROCEDURE
 from perdure.base.text import clip, markdown, printable
 from perdure.durable.messages import Standing, State
 from perdure.objects.kind import Key
@@ -63,9 +64,15 @@ def details(state: State) -> str:
     return "\n\n".join(parts)
 
 
+def run_details(kind: str, owner: str, standing: Standing) -> str:
+    about = f"For **{markdown(title(kind, standing.key))}**, whose own workflow is {markdown(owner)}."
+    return "\n\n".join(filter(None, (about, markdown(standing.message[:1].upper() + standing.message[1:]))))
+
+
 def _problem(standing: Standing) -> str:
     heading = _PROBLEMS.get(standing.phase, "Last error")
-    return f"**{heading}** in the step `{standing.step}`: {markdown(standing.message)}"
+    where = f"the {standing.step}" if standing.step.startswith(PROCEDURE) else f"the step `{standing.step}`"
+    return f"**{heading}** in {where}: {markdown(standing.message)}"
 
 
 def _time(seconds: float) -> str:

@@ -38,6 +38,14 @@ class ObjectWorkflow:
         if records.uid == self._state.uid:
             self._state.records = records.or_newer(self._state.records)
 
+    @workflow.signal(name=names.KEEP_RUN)
+    def keep_run(self, records: Records) -> None:
+        """For the object's runs alone. They may send thousands, and only a pass lets the history be cut."""
+        self._state.uid = self._state.uid or records.uid
+        self.keep(records)
+        if self._outgrown():
+            self.wake(Wake(causes=["a run's progress"]))
+
     @workflow.signal(name=search.SIGNAL)
     def index(self) -> None:
         """For the operator alone, which sends it once Temporal accepts the search attributes. It starts no pass."""

@@ -77,6 +77,8 @@ class Subject(BaseModel):
     uid: str = ""
     generation: int = 0
     deleting: bool = False
+    epochs: str = ""
+    """A digest of how far its procedures have come."""
 
 
 class Records(BaseModel):

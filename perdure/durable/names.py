@@ -11,13 +11,15 @@ from perdure.objects.kind import Key
 
 QUEUE_PREFIX = "perdure/"
 LIMITS_PREFIX = "perdure.limits/"
+RUNS_PREFIX = "perdure.runs/"
 SIGNAL = "wake"
-KEEP = "keep"
+KEEP, KEEP_RUN = "keep", "keep-run"
 QUERY = "describe"
 MEMO = "perdure"
 OBSERVER = "perdure.pass-ended"
 
 PLAN, CHECK, REPORT = "plan", "check", "report"
+LOOK = "look"
 
 CONTROLLER = SearchAttributeKey.for_keyword("PerdureController")
 CLUSTER = SearchAttributeKey.for_keyword("PerdureCluster")
@@ -35,6 +37,10 @@ def task_queue(controller: str, cluster_id: str) -> str:
     return f"{QUEUE_PREFIX}{controller}/{cluster_id}"
 
 
+def runs_queue(controller: str, cluster_id: str) -> str:
+    return f"{RUNS_PREFIX}{controller}/{cluster_id}"
+
+
 def limits_queue(cluster_id: str) -> str:
     return LIMITS_PREFIX + cluster_id
 
@@ -45,7 +51,16 @@ def limit_id(cluster_id: str, name: str) -> str:
 
 def workflow_id(controller: str, cluster_id: str, key: Key) -> str:
     """`CONTROLLER/CLUSTER-ID/[KIND/][NAMESPACE/]NAME`. A kind begins with a capital, which no namespace does."""
-    whole = f"{controller}/{cluster_id}/{key}".encode()
+    return _fitted(f"{controller}/{cluster_id}/{key}")
+
+
+def run_id(owner: str, run: str, action: str = "") -> str:
+    """`OWNER/RUN-ID`, after the id of the object's workflow. The workflow that an action starts has its name added."""
+    return _fitted("/".join(filter(None, (owner, run, action))))
+
+
+def _fitted(name: str) -> str:
+    whole = name.encode()
     if len(whole) <= _LONGEST_ID:
         return whole.decode()
     return f"{whole[: _LONGEST_ID - 17].decode(errors='ignore')}~{hashlib.sha256(whole).hexdigest()[:16]}"

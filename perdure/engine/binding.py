@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from itertools import product
 
+from perdure.base.digest import digest
 from perdure.base.recent import Recent
 from perdure.base.redaction import Values
 from perdure.durable.display import title
@@ -17,6 +18,8 @@ from perdure.engine.events import Recorder
 from perdure.engine.followers import Followers
 from perdure.engine.lookout import Lookout
 from perdure.engine.memories import Memories
+from perdure.engine.procedures.places import Places
+from perdure.engine.procedures.witness import Witness
 from perdure.engine.referred import Referred
 from perdure.engine.repeats import Fights, Futile
 from perdure.engine.restless import Restless
@@ -24,9 +27,10 @@ from perdure.engine.threads import Threads
 from perdure.kube.clusters import Clusters
 from perdure.kube.informer import Informer
 from perdure.kube.lists import SharedLists
-from perdure.objects.fields import finalizers_of, suspended
+from perdure.objects.fields import annotations_of, finalizers_of, suspended
 from perdure.objects.index import Index
 from perdure.objects.kind import LOCAL, Json, Key, Kind
+from perdure.objects.runs import epochs
 from perdure.sdk.conditions import report_conditions
 from perdure.sdk.controller import Controller, configured
 from perdure.sdk.settings import Settings
@@ -76,6 +80,8 @@ class Binding:
         self.followers = Followers()
         self.memories = Memories()
         own.listeners += [self.followers, self.memories]
+        self.witness = Witness(controller)
+        self.places = Places(controller, own, self.witness, self.may_need_workflow)
         self.superseded: Callable[[], Awaitable[bool]] = _never
         """Whether a newer release runs beside this one."""
         self.beside: Sequence[Binding] = ()
@@ -160,8 +166,13 @@ class Binding:
             return Subject(mode="gone")
         meta = obj["metadata"]
         mode = self._mode(key, obj, owed)
+        moved = epochs(annotations_of(obj)) if self.controller.workflow.procedures else None
         return Subject(
-            mode=mode, uid=meta["uid"], generation=meta.get("generation", 0), deleting=self.controller.deleting(obj)
+            mode=mode,
+            uid=meta["uid"],
+            generation=meta.get("generation", 0),
+            deleting=self.controller.deleting(obj),
+            epochs=digest(moved) if moved else "",
         )
 
     def _mode(self, key: Key, obj: Json, owed: bool) -> Mode:

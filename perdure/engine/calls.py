@@ -15,6 +15,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from perdure.base.digest import digest
 from perdure.base.errors import EARLIER_CALL, Waiting
@@ -24,7 +25,8 @@ from perdure.kube.client import Client
 from perdure.objects.errors import ApiError
 from perdure.objects.fields import annotations_of, version_of
 from perdure.objects.kind import Json, Key, Kind
-from perdure.objects.names import CLAIM, PREFIX
+from perdure.objects.names import CLAIM, PREFIX, REVISION, runs_among
+from perdure.objects.runs import epochs
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
 from perdure.sdk.steps import remove_finalizer
@@ -37,7 +39,17 @@ ANSWER_SECONDS = 10
 _BEAT = 1  # a quicker call needs no claim: it is over long before Temporal could give up on it
 _LOOK_SECONDS = 5
 _RELEASE_TRIES = 3
+_UNDO = "undo/"
 _CHALLENGE = ", are you there? "
+
+
+def action_step(procedure: str, action: str, *, undo: bool = False) -> str:
+    """The name that an action of a procedure has among an object's steps."""
+    return f"{procedure}/{_UNDO * undo}{quote(action, safe='')}"
+
+
+def is_action(step: str) -> bool:
+    return "/" in step
 
 
 @dataclass
@@ -134,7 +146,12 @@ class Calls:
         workflow = self._controller.workflow
         if step == REPORT:
             return False
-        if step in (other, remove_finalizer.name) or other not in workflow.steps:
+        if step in (other, remove_finalizer.name):
+            return True
+        if is_action(step):
+            procedure, _, rest = step.partition("/")
+            return rest.startswith(_UNDO) and other.startswith(f"{procedure}/")
+        if not (other in workflow.steps or is_action(other)):
             return True
         cleaning = {each.name for stage in workflow.delete for each in stage.steps}
         return step in cleaning and other not in cleaning
@@ -186,12 +203,21 @@ def unclaimed(obj: Json) -> dict[str, str]:
     return {name: text for name, text in annotations_of(obj).items() if not _is_claim(name)}
 
 
-def claims_alone_differ(one: Json, other: Json) -> bool:
-    """Whether two versions of an object are the same but for claims, which may have come and gone."""
+def steady(obj: Json) -> dict[str, object]:
+    """Those annotations, with only the epochs of its procedures' records, which change with every action."""
+    annotations = unclaimed(obj)
+    if not (runs := runs_among(annotations)):
+        return dict(annotations)
+    rest = {name: text for name, text in annotations.items() if name not in runs and not name.endswith(REVISION)}
+    return {**rest, **dict.fromkeys(runs), **epochs(runs)}
+
+
+def claims_alone_differ(one: Json, other: Json, annotations: Callable[[Json], object] = unclaimed) -> bool:
+    """Whether two versions of an object are the same but for claims, or whatever else `annotations` leaves out."""
 
     def bare(obj: Json) -> Json:
         # A Deployment's generation counts changes of its annotations too.
-        moving = {"annotations": unclaimed(obj), "resourceVersion": None, "generation": None, "managedFields": None}
+        moving = {"annotations": annotations(obj), "resourceVersion": None, "generation": None, "managedFields": None}
         return {**obj, "metadata": obj["metadata"] | moving}
 
     return version_of(one) != version_of(other) and bare(one) == bare(other)

@@ -74,7 +74,8 @@ class Lookout:
             advice = "To have it follow at once, declare the name with Refers, or the kind with Watch(..., wakes=)"
             log.info("no watch holds the %s that this step reads, so that is polled. %s", kind.name, advice)
 
-    async def run(self, wake: Callable[[Key, Wake], Awaitable[bool]]) -> None:
+    async def run(self, wake: Callable[[Key, str, Wake], Awaitable[bool]]) -> None:
+        """`wake` is given the step too, which may be an action of a procedure."""
         binding, self._running = self._binding, True
         stamps: dict[Read, int | None] = {}  # many objects may have read the same
         marks = binding.marks()
@@ -88,7 +89,7 @@ class Lookout:
                 moved = [read.kind.name for read, was in reads.items() if stamps[read] not in (None, was)]
                 over = key not in binding.informers[binding.controller.kind].store.objects
                 if moved and not over and self._readers.get((key, step)) is reads:
-                    over = await wake(key, Wake(causes=[f"a change of a {moved[0]}"], versions=binding.marks()))
+                    over = await wake(key, step, Wake(causes=[f"a change of a {moved[0]}"], versions=binding.marks()))
                 if over and self._readers.get((key, step)) is reads:
                     del self._readers[key, step]
 

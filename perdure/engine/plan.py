@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from perdure.base.redaction import masking
 from perdure.base.report import Problem, sooner
 from perdure.durable.messages import PlannedStage, Subject
 from perdure.durable.names import REPORT
 from perdure.durable.stages import in_turn
 from perdure.engine import records
 from perdure.engine.lookups import Lookups
+from perdure.engine.procedures import standing
+from perdure.engine.procedures import steps as runs
 from perdure.engine.rehearsal import Check, Work
 from perdure.engine.reporting import reporter
 from perdure.engine.step import call_step, look, must_restore
@@ -19,11 +22,11 @@ from perdure.objects.fields import finalizers_of, protections, suspended, termin
 from perdure.objects.kind import Json
 from perdure.sdk import keeping, leftovers, references
 from perdure.sdk.context import Context
-from perdure.sdk.steps import RESTORE, Stage, Step, StepFunction, remove_finalizer
+from perdure.sdk.steps import RESTORE, TRACK, Stage, Step, StepFunction, remove_finalizer
 
 _ADDED = {
     each.name: each
-    for stage in (keeping.SHELTERING, references.RESOLVING, leftovers.STAGE, references.HOLDING)
+    for stage in (keeping.SHELTERING, references.RESOLVING, leftovers.STAGE, references.HOLDING, *runs.STAGES)
     for each in stage.steps
 }
 
@@ -51,17 +54,33 @@ def stages_for(access: Lookups, subject: Subject, obj: Json) -> Sequence[Stage]:
     restoring = must_restore(access, obj)
     stages = [Stage(_restoring(access))] if restoring else []
     stages += sheltering
+    if subject.mode == "ensure" and controller.workflow.procedures:
+        stages.append(runs.TRACKING)
+    if subject.mode == "delete" and (restoring or runs.has_open_run(controller, obj)):
+        stages.append(runs.AWAITING)
     if subject.mode == "ensure" and controller.targets:
         stages.append(references.RESOLVING)
     stages += controller.ensure if subject.mode == "ensure" else controller.workflow.delete
     # Once the records are back, they may show leftovers that the object does not show now.
     if restoring or leftovers.has_leftovers(controller, obj):
         stages.append(leftovers.STAGE)
+    if subject.mode == "ensure" and controller.workflow.procedures and runs.awaits_steps(controller, obj):
+        stages.append(runs.CONFIRMING)
     if subject.mode == "delete" and controller.releases in finalizers_of(obj):
         stages.append(Stage(remove_finalizer))
     if controller.postpones(obj):
         stages.append(references.HOLDING)
     return stages
+
+
+def problems_of_procedures(access: Lookups, subject: Subject, obj: Json) -> list[Problem]:
+    """They are known before any step has run, so they are reported however far the pass gets."""
+    controller = access.binding.controller
+    if subject.mode != "ensure" or not (controller.workflow.procedures or runs.has_open_run(controller, obj)):
+        return []
+    access.begin(TRACK, controller.kind, obj)
+    with masking(access.mask):
+        return standing.problems(access.context())
 
 
 def step_named(access: Lookups, name: str) -> Step | None:
@@ -85,6 +104,7 @@ async def make_plan(access: Check) -> Outlook:
     outlook = Outlook(subject)
     if obj is None or subject.mode == "gone":
         return outlook
+    outlook.problems = problems_of_procedures(access, subject, obj)
     for stage in in_turn(stages_for(access, subject, obj), outlook.problems):
         steps = list(stage.steps)
         if not outlook.stages:

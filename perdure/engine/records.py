@@ -7,8 +7,9 @@ import re
 from perdure.durable.messages import Records
 from perdure.objects.fields import annotations_of, finalizers_of, terminating, version_of
 from perdure.objects.kind import Json
+from perdure.objects.names import EDITED
 from perdure.sdk.controller import Controller
-from perdure.sdk.records import EDITED, is_record, is_steps, revision_key, texts_on
+from perdure.sdk.records import is_record, is_steps, revision_key, texts_on
 from perdure.sdk.undoing import declared_keys
 
 

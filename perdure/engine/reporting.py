@@ -9,7 +9,7 @@ from typing import Any
 from perdure.base.errors import InvalidObject, Slip, Waiting
 from perdure.base.origin import where, within
 from perdure.base.redaction import redact
-from perdure.base.report import Problem, Report, gravest_first
+from perdure.base.report import ALSO, Problem, Report, gravest_first
 from perdure.base.text import clip
 from perdure.durable.messages import Subject
 from perdure.durable.names import REPORT
@@ -23,6 +23,7 @@ from perdure.sdk.drafts import Draft
 from perdure.sdk.steps import HOLD, StepFunction
 
 _SECOND_CHANCE_SECONDS = 60  # the cause may lie outside
+_MOST_PROCEDURES = 3
 _SUSPENSION = Problem(
     "", "waiting", conditions.SUSPENDED, f"the annotation {SUSPEND} keeps this spec from being applied"
 )
@@ -38,7 +39,7 @@ def reporter(controller: Controller, subject: Subject, problems: Sequence[Proble
     async def report(ctx: Context[Any, Any]) -> None:
         told = gravest_first(problems)
         if told and subject.mode == "ensure":
-            told[0] = replace(told[0], message=". ".join([told[0].message, *await _remarks(ctx, problems)]))
+            told[0] = replace(told[0], message=". ".join([_with_procedures(told), *await _remarks(ctx, problems)]))
         for problem in (each for each in problems if not conditions.is_shown(ctx, each.message)):
             if problem.reason in (InvalidObject.REASON, *(() if controller.status else (Slip.REASON,))):
                 await ctx.event(problem.reason, problem.message, warning=True)
@@ -48,6 +49,14 @@ def reporter(controller: Controller, subject: Subject, problems: Sequence[Proble
             await _write(ctx, controller.status, Report([_SUSPENSION] if subject.mode == "suspended" else told))
 
     return report
+
+
+def _with_procedures(told: Sequence[Problem]) -> str:
+    """The gravest problem's message. A run and the step that it waits for are only understood together."""
+    others = [each for each in told[1:] if each.of_procedure][:_MOST_PROCEDURES]
+    if told[0].of_procedure:
+        others += [each for each in told if not each.of_procedure][:1]
+    return ALSO.join([told[0].message, *(f"{each.step}: {each.message}" for each in others)])
 
 
 async def _remarks(ctx: Context[Any, Any], problems: Sequence[Problem]) -> list[str]:

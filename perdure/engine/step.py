@@ -63,7 +63,7 @@ async def look(access: Lookups) -> tuple[Subject, Json | None]:
         await access.view_caught_up()
     if obj is None or key.kind:
         return binding.subject(key, obj), obj
-    access.records = records.true_records(binding.controller, obj, access.records)
+    access.records = records.true_records(binding.controller, obj, binding.witness.newer(key, access.records))
     # What has lost its records has lost its finalizer too, which may be all that made it concern the controller.
     owed = bool(access.records and access.records.texts) and must_restore(access, obj)
     return binding.subject(key, obj, owed=owed), obj

@@ -14,15 +14,14 @@ from perdure.durable.messages import Task, Versions, newest
 from perdure.engine import records
 from perdure.engine.attempts import Attempt, Lapsed
 from perdure.engine.binding import Binding
-from perdure.engine.calls import claims_alone_differ, unclaimed
+from perdure.engine.calls import claims_alone_differ, steady
 from perdure.engine.lookups import Lookups
 from perdure.engine.repeats import accusation
 from perdure.engine.step import Overtaken
-from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError, NotFound
 from perdure.objects.fields import held, version_of
 from perdure.objects.kind import LOCAL, Json, Key, Kind
-from perdure.objects.patches import patched, pinned, plain
+from perdure.objects.patches import overwritten, patched, pinned, plain
 from perdure.sdk.access import Notice, Write
 from perdure.telemetry import metrics
 
@@ -121,10 +120,20 @@ class Writes(Lookups):
                 await self._look_again(write, error)
             except Overtaken:
                 live = self.seen[write.kind][write.key].obj
-                if not (own and live and write.current and claims_alone_differ(live, write.current)):
+                if not (own and live and write.current and self._still_holds(write, write.current, live)):
                     raise
                 return await self._send(replace(write, current=live), own)
             raise
+
+    def _still_holds(self, write: Write, before: Json, live: Json) -> bool:
+        """Whether a write to the step's own object can be sent again, after a conflict with Perdure's own notes."""
+        untouched = overwritten(live, write.patch) == overwritten(before, write.patch)
+        return claims_alone_differ(live, before) or (untouched and claims_alone_differ(live, before, steady))
+
+    def _decisive(self, obj: Json, calling: bool) -> list[object]:
+        """What must not have changed when a step creates something, or calls an outside system."""
+        meta = self.binding.informers[self.kind].selection.trimmed(obj)["metadata"]
+        return [steady({"metadata": meta}), *(meta.get(name) or None for name in _DECISIVE)]
 
     async def _delete(self, write: Write) -> Json:
         current = write.current or {}
@@ -178,7 +187,7 @@ class Writes(Lookups):
                 raise
             return  # the same, before its watch has noticed
         claimed = calling and live and binding.calls.claimed_elsewhere(live, self.step)
-        if live is None or claimed or _decisive(informer, live) != _decisive(informer, before):
+        if live is None or claimed or self._decisive(live, calling) != self._decisive(before, calling):
             if live is None:
                 self._deleted += [(name, before) for name in self._holding(self.kind, before)]
             else:
@@ -233,8 +242,3 @@ class Writes(Lookups):
     def _require_active(self) -> None:
         if not self.active():
             raise Lapsed
-
-
-def _decisive(informer: Informer, obj: Json) -> list[object]:
-    meta = informer.selection.trimmed(obj)["metadata"]
-    return [unclaimed({"metadata": meta}), *(meta.get(name) or None for name in _DECISIVE)]

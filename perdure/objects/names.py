@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
@@ -23,25 +23,56 @@ USED_BY = f"{PREFIX}used-by."
 """Begins the finalizer by which a controller protects what its objects refer to, and the annotation that names them."""
 REPLACE = f"{PREFIX}replace-record"
 """Names the effect whose record may be undone, though only a release has changed it."""
+START, APPROVE, ABORT = f"{PREFIX}start", f"{PREFIX}approve", f"{PREFIX}abort"
+SKIP = f"{PREFIX}skip-seconds"
+"""How far ahead of the real time the clock of an object's procedures is."""
 OWNER = f"{PREFIX}owner"
 """The label by which an owner finds its children."""
 CHILD = f"{PREFIX}child"
 """The annotation that says whose child an object is, and which of its fields are ours."""
 KINDS, JOBS, APPLIED, MARKER = ".children.kinds", ".children.jobs", ".children.applied", ".children.marker"
-REVISION, CLAIM = ".records.revision", ".running."
+REVISION, CLAIM, RUN = ".records.revision", ".running.", ".run."
 """What follows a controller's name in the annotations that it keeps for itself. A step's name has no dot."""
+
+EDITED = "edited"
+"""In place of the revision, it says that a person has changed the records on purpose."""
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
+def by_hand(controller: str) -> str:
+    """For a message that asks for a record to be changed or removed."""
+    return f"in the same edit, set the annotation {PREFIX}{controller}{REVISION} to {EDITED}"
+
+
 def is_bookkeeping(key: str) -> bool:
     """Whether an annotation is one that any controller keeps for itself, and that no step needs."""
-    own = key.endswith((KINDS, JOBS, APPLIED, MARKER, REVISION)) or CLAIM in key
+    own = key.endswith((KINDS, JOBS, APPLIED, MARKER, REVISION)) or CLAIM in key or RUN in key
     return (key.startswith(PREFIX) and own) or key.startswith(USED_BY)
 
 
+class WithRuns(dict[str, Any]):
+    """A part of an object as an author is shown it. It takes the procedures' records along, where no copy has them."""
+
+    runs: Mapping[str, str]
+
+
 def without_ours(annotations: Mapping[str, str]) -> dict[str, str]:
-    return {key: text for key, text in annotations.items() if not key.startswith(PREFIX)}
+    return with_runs({key: text for key, text in annotations.items() if not key.startswith(PREFIX)}, annotations)
+
+
+def with_runs(shown: dict[str, Any], annotations: Mapping[str, str]) -> dict[str, Any]:
+    if runs := runs_among(annotations):
+        shown = WithRuns(shown)
+        shown.runs = runs
+    return shown
+
+
+def runs_among(annotations: Mapping[str, str]) -> Mapping[str, str]:
+    """The records of procedures, whichever controller's."""
+    if isinstance(annotations, WithRuns):
+        return annotations.runs
+    return {key: text for key, text in annotations.items() if RUN in key and key.startswith(PREFIX)}
 
 
 def is_label(name: object, longest: int = 63, *, letter_first: bool = False) -> bool:

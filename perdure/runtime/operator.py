@@ -16,7 +16,7 @@ from perdure.engine.attempts import Pulse
 from perdure.kube.clusters import Clusters
 from perdure.kube.lease import Election
 from perdure.objects.kind import Key
-from perdure.runtime import gauges, waits, worker
+from perdure.runtime import gauges, waits
 from perdure.runtime.startup import Parts, Startup
 from perdure.runtime.temporal.client import namespace_id
 from perdure.runtime.temporal.connection import Connection
@@ -28,6 +28,7 @@ from perdure.runtime.temporal.settings import TemporalSettings
 from perdure.runtime.temporal.workflows import Workflows
 from perdure.runtime.wakes.pacer import STICKY_SECONDS
 from perdure.runtime.wakes.watcher import Watcher
+from perdure.runtime.worker import Workers
 
 log = logging.getLogger(__name__)
 
@@ -64,13 +65,14 @@ class Operator:
         startup.start([("the renewal of Temporal's credentials", temporal.renew), ("the indexer", indexer.run)])
         self._share_limits(threads)
         releases = {each: Release(each.workflows, (self._chosen, each.binding.settings)) for each in self._watchers}
-        cached = settings.max_cached_workflows
-
-        def work(watcher: Watcher) -> Awaitable[None]:
-            return worker.work(watcher, releases[watcher], temporal, pulse, threads, cached)
-
-        startup.start(self._each("the worker", work), excused=lambda: bool(self._outage))
-        startup.start(self._each("the lookout", lambda each: each.binding.lookout.run(each.workflows.wake)))
+        workers = Workers(temporal, pulse, threads, settings.max_cached_workflows)
+        runners = [each for each in self._watchers if each.binding.controller.workflow.procedures]
+        working = [
+            *self._each("the worker", lambda each: workers.for_objects(each, releases[each])),
+            *self._each("the worker of the runs", lambda each: workers.for_runs(each, releases[each]), runners),
+        ]
+        startup.start(working, excused=lambda: bool(self._outage))
+        startup.start(self._each("the lookout", lambda each: each.binding.lookout.run(each.wake_reader)))
         await self._lead(startup.clusters)
         await startup.finish()
         where = f"cluster {startup.cluster_id}, with Temporal at {temporal.address}"
@@ -133,12 +135,13 @@ class Operator:
                     await indexer.register()
                     indexer.now()
                     for watcher in self._watchers:
-                        watcher.audit.now()
+                        watcher.audit_now()
                 self._outage, known = "", found
             await asyncio.sleep(1 if self._outage else _PROBE_SECONDS)
 
     def _leads(self, workflows: Workflows) -> bool:
         return any(watcher.running and watcher.workflows is workflows for watcher in self._watchers)
 
-    def _each(self, role: str, run: Callable[[Watcher], Awaitable[object]]) -> Parts:
-        return [(f"{role} of {watcher.binding.controller.name}", partial(run, watcher)) for watcher in self._watchers]
+    def _each(self, role: str, run: Callable[[Watcher], Awaitable[object]], some: list[Watcher] | None = None) -> Parts:
+        watchers = self._watchers if some is None else some
+        return [(f"{role} of {watcher.binding.controller.name}", partial(run, watcher)) for watcher in watchers]

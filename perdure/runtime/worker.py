@@ -1,19 +1,26 @@
-"""One controller's Temporal worker."""
+"""One controller's Temporal workers."""
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from datetime import timedelta
 
+from temporalio.service import RPCError
 from temporalio.worker import Interceptor, PollerBehaviorSimpleMaximum, Worker, WorkflowInterceptorClassInput
 
 from perdure.durable import sandbox
 from perdure.durable.loop import ObjectWorkflow
 from perdure.durable.names import OBSERVER
+from perdure.durable.run_messages import RunTask, RunWake
+from perdure.durable.runs import RunWorkflow
 from perdure.engine.activity import Activity
 from perdure.engine.attempts import Pulse
+from perdure.engine.procedures.activity import RunActivity
+from perdure.objects.errors import ApiError
 from perdure.runtime.settings import GRACE_SECONDS
 from perdure.runtime.temporal.connection import Connection
 from perdure.runtime.temporal.releases import Release
@@ -31,37 +38,62 @@ class _Observer(Interceptor):
         input.unsafe_extern_functions[OBSERVER] = lambda *what: self._loop.call_soon_threadsafe(self._observe, *what)
 
 
-async def work(
-    watcher: Watcher,
-    release: Release,
-    temporal: Connection,
-    pulse: Pulse,
-    threads: ThreadPoolExecutor,
-    max_cached_workflows: int,
-) -> None:
-    """Runs until it is cancelled, and then shuts down cleanly."""
-    await first_lists(watcher.binding)
-    dispatcher, workflows = watcher.dispatcher, watcher.workflows
-    watcher.binding.superseded = release.superseded
-    worker = Worker(
-        temporal.client,
-        task_queue=workflows.task_queue,
-        identity=release.identity,
-        workflows=[ObjectWorkflow],
-        activities=[Activity(watcher.binding, pulse, dispatcher.busy).run],
-        workflow_runner=sandbox.runner(),
-        workflow_task_executor=threads,
-        interceptors=[_Observer(dispatcher.passed)],
-        max_cached_workflows=max_cached_workflows,
-        # Few enough that each ends well within its timeout on a busy process.
-        max_concurrent_workflow_tasks=min(16, max_cached_workflows),
-        workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(16),
-        max_concurrent_local_activities=200,
-        # Long steps must not use these up. What a waiting one holds is only memory.
-        max_concurrent_activities=50_000,
-        sticky_queue_schedule_to_start_timeout=timedelta(seconds=STICKY_SECONDS),
-        max_heartbeat_throttle_interval=timedelta(seconds=1),
-        graceful_shutdown_timeout=timedelta(seconds=GRACE_SECONDS),
-    )
-    with temporal.shared_with(worker):
-        await worker.run()
+@dataclass(frozen=True)
+class Workers:
+    """Each method runs a worker until it is cancelled, and then shuts that down cleanly."""
+
+    temporal: Connection
+    pulse: Pulse
+    threads: ThreadPoolExecutor
+    max_cached_workflows: int
+
+    async def for_objects(self, watcher: Watcher, release: Release) -> None:
+        dispatcher, watcher.binding.superseded = watcher.dispatcher, release.superseded
+        activity = Activity(watcher.binding, self.pulse, dispatcher.busy).run
+        queue, observer = watcher.workflows.task_queue, _Observer(dispatcher.passed)
+        await self._work(watcher, release, queue, ObjectWorkflow, activity, observer)
+
+    async def for_runs(self, watcher: Watcher, release: Release) -> None:
+        """A worker has room for only one workflow that serves any type, so the runs have a task queue of their own."""
+        runs = watcher.runs.runs
+
+        async def revive(task: RunTask) -> None:
+            with contextlib.suppress(RPCError, ApiError):  # the audit comes back to it
+                await runs.wake(task.key, task.procedure, task.run, RunWake())
+
+        await self._work(
+            watcher, release, runs.task_queue, RunWorkflow, RunActivity(watcher.binding, self.pulse, revive).run
+        )
+
+    async def _work(
+        self,
+        watcher: Watcher,
+        release: Release,
+        queue: str,
+        workflow: type,
+        activity: Callable[..., object],
+        *interceptors: Interceptor,
+    ) -> None:
+        await first_lists(watcher.binding)
+        worker = Worker(
+            self.temporal.client,
+            task_queue=queue,
+            identity=release.identity,
+            workflows=[workflow],
+            activities=[activity],
+            workflow_runner=sandbox.runner(),
+            workflow_task_executor=self.threads,
+            interceptors=interceptors,
+            max_cached_workflows=self.max_cached_workflows,
+            # Few enough that each ends well within its timeout on a busy process.
+            max_concurrent_workflow_tasks=min(16, self.max_cached_workflows),
+            workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(16),
+            max_concurrent_local_activities=200,
+            # Long steps must not use these up. What a waiting one holds is only memory.
+            max_concurrent_activities=50_000,
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=STICKY_SECONDS),
+            max_heartbeat_throttle_interval=timedelta(seconds=1),
+            graceful_shutdown_timeout=timedelta(seconds=GRACE_SECONDS),
+        )
+        with self.temporal.shared_with(worker):
+            await worker.run()

@@ -28,8 +28,8 @@ from perdure.sdk.context import Context
 from perdure.sdk.functions import Source, ask, require_source
 from perdure.sdk.ownership import SETTABLE, Owner, is_retained, title
 from perdure.sdk.pruning import Child, ChildrenStep, Identity, Wishes
-from perdure.sdk.signatures import require_parameters, require_plain
-from perdure.sdk.steps import Step, step_name
+from perdure.sdk.signatures import function_name, require_parameters, require_plain
+from perdure.sdk.steps import Step
 from perdure.sdk.upkeep import Guests, Upkeep
 
 _CONFLICT_SECONDS = 15  # an object without our label is not watched
@@ -57,7 +57,7 @@ def children(
         raise UsageError("children needs the kinds that its function returns, as in @children(DEPLOYMENT, SERVICE)")
 
     def declare(source: Source[Manifests]) -> Step:
-        called = name or step_name(source)
+        called = name or function_name(source)
         require_source(f"step {called}", source)
         if not isinstance(ready, bool):
             require_parameters(f"step {called}: `ready`", ready, "a child")

@@ -74,6 +74,7 @@ class Context(Generic[R, S, V]):
         self._access = access
         self._parsed: tuple[Json, R] | None = None
         self._first = raw
+        self._idempotency_key = ""
         self._calls = slips.Calls()
         self._copies = copies.Copies(raw) if controller.strict else None
 
@@ -107,6 +108,13 @@ class Context(Generic[R, S, V]):
     def shared(self) -> V:
         """What the controller's `lifespan` has yielded in this process. None if it has none."""
         return cast(V, self._access.shared)
+
+    @property
+    def idempotency_key(self) -> str:
+        """In an action or an effect: 32 hex digits that are the same in each attempt, and in no other call."""
+        if not self._idempotency_key:
+            raise Slip("only an action of a procedure, and an effect, has ctx.idempotency_key")
+        return self._idempotency_key
 
     @property
     def deleting(self) -> bool:

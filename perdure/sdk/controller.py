@@ -76,7 +76,7 @@ class Controller:
     watches: Sequence[Watch] = ()
     settings: type[Settings] = Settings
     finalizer: str | None = None
-    """Added before the first write, removed after the last delete step. Default, with delete steps: perdure.io/NAME."""
+    """Added before the first write, removed after the last delete step. Default, if one is needed: perdure.io/NAME."""
     status: StatusFunction | None = report_conditions
     """Ends each pass by writing the status. With None, failures are reported as Events instead."""
     concerns: Callable[[View[Any], Json], bool] | None = None
@@ -112,10 +112,12 @@ class Controller:
     """If false, the API server drops unknown fields, and reads are neither checked nor polled beyond the watches."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.workflow, Workflow) and self.workflow.delete:
+        if isinstance(self.workflow, Workflow) and (self.workflow.delete or self.workflow.procedures):
             object.__setattr__(self, "finalizer", self.releases)
         if problem := next(iter(self._mistakes()), None):
             raise UsageError(f"controller {self.name}: {problem}")
+        for each in self.workflow.procedures.values():
+            each._models[self.name] = self.model
 
     @cached_property
     def releases(self) -> str:
@@ -228,6 +230,7 @@ class Controller:
             yield f"its status function must take the context and a Report{at(within(self.status))}"
         steps = (step for stage in (*self.workflow.ensure, *self.workflow.delete) for step in stage.steps)
         roles = [(f"step {step.name}", each) for step in steps for each in (step.run, *step.functions)]
+        roles += [(f"procedure {name}", each.function) for name, each in self.workflow.procedures.items()]
         for role, function in (*roles, ("its status function", self.status)):
             if (models := written_for(function)) and all(each.KIND.resource != self.kind.resource for each in models):
                 said, origin = f"{role} is written for {models[0].__name__}", at(within(function))

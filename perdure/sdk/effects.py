@@ -25,9 +25,9 @@ from perdure.sdk.adoption import adopted_id
 from perdure.sdk.context import Context
 from perdure.sdk.functions import Source, ask, require_source
 from perdure.sdk.limits import Limit
-from perdure.sdk.signatures import require_parameters, require_subject
-from perdure.sdk.steps import Step, step_name
-from perdure.sdk.undoing import Change, Effect, Entry, Made, Trace, effect_names, noting, require_no_strays
+from perdure.sdk.signatures import function_name, require_parameters, require_subject
+from perdure.sdk.steps import Step
+from perdure.sdk.undoing import Change, Effect, Entry, Made, Trace, calling, effect_names, require_no_strays
 
 T = TypeVar("T")
 
@@ -63,7 +63,7 @@ def effect(
     """
 
     def declare(change: Change[T]) -> Step:
-        called = name or step_name(change)
+        called = name or function_name(change)
         require_source(f"step {called}: `record`", record)
         if inputs is not None:
             require_source(f"step {called}: `inputs`", inputs)
@@ -173,7 +173,7 @@ class _Making:
         access, answers = ctx._access, list[object]()
         if self.observe and access.checking and entry.state == "done" and entry.key not in access.drifted:
             try:
-                await access.probe(noting(answers, self.observe, ctx, task), f"observe {self.trace.names[0]}")
+                await access.probe(calling(answers, self.observe, ctx, task), f"observe {self.trace.names[0]}")
                 slips.require_no_error(self.observe, answers[0])
                 if answers[0] is None:
                     raise TypeError("`observe` has returned None, and not True or False")

@@ -13,7 +13,7 @@ from perdure.base.errors import Failed, Waiting
 from perdure.objects.errors import ApiError, KindMissing
 from perdure.objects.fields import annotations_of, finalizers_of, owned_by, protections
 from perdure.objects.kind import LOCAL, Json, Key, Kind
-from perdure.objects.names import OWNER
+from perdure.objects.names import OWNER, by_hand
 from perdure.sdk import cascade, records
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
@@ -189,7 +189,7 @@ async def prune_retired(ctx: Context[Any, Any]) -> None:
 
 def _unreachable(ctx: Context[Any, Any], used: _Used, cause: str) -> Failed:
     key = records.kinds_key(ctx.controller)
-    way_out = f"Or delete them by hand, remove the annotation {key} and, {records.by_hand(ctx.controller)}"
+    way_out = f"Or delete them by hand, remove the annotation {key} and, {by_hand(ctx.controller.name)}"
     message = f"an earlier release may have left children of the kind {used.name}: {cause}. Restore that access. "
     return Failed(message + way_out, reason="LeftoverChildren")
 

@@ -8,12 +8,9 @@ from perdure.base.digest import digest
 from perdure.objects.errors import ApiError
 from perdure.objects.fields import annotations_of
 from perdure.objects.kind import Json
-from perdure.objects.names import APPLIED, JOBS, KINDS, MARKER, PREFIX, REVISION
+from perdure.objects.names import APPLIED, JOBS, KINDS, MARKER, PREFIX, REVISION, RUN
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
-
-EDITED = "edited"
-"""In place of the revision, it says that a person has changed the records on purpose."""
 
 _LONGEST_NAME = 63  # of an annotation, after its prefix
 
@@ -51,6 +48,7 @@ def is_steps(controller: Controller, key: str) -> bool:
 
 def is_record(controller: Controller, key: str) -> bool:
     own = key.removeprefix(PREFIX + controller.name) in (KINDS, JOBS, APPLIED, MARKER)
+    own = own or key.startswith(PREFIX + controller.name + RUN)
     return own or key in controller.records or is_steps(controller, key)
 
 
@@ -70,8 +68,3 @@ async def write_if_allowed(ctx: Context[Any, Any], texts: dict[str, str | None],
         if error.unanswered:
             raise
         ctx.warn(f"{loss}: {error}")
-
-
-def by_hand(controller: Controller) -> str:
-    """For a message that asks for a record to be changed or removed."""
-    return f"in the same edit, set the annotation {revision_key(controller)} to {EDITED}"

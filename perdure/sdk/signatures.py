@@ -11,6 +11,12 @@ from perdure.base.origin import at, unwrapped, within
 from perdure.objects.hints import alternatives, is_model
 from perdure.objects.resource import Resource
 from perdure.sdk.context import Context
+from perdure.sdk.run import Run
+
+
+def function_name(function: object) -> str:
+    """The name of a step or a procedure that is given none."""
+    return str(getattr(function, "__name__", "")).strip("_").replace("_", "-")
 
 
 def takes(function: Any, count: int) -> bool:
@@ -47,7 +53,7 @@ def require_subject(role: str, function: Any, *, context: bool) -> None:
 def written_for(function: Any) -> list[type[Resource]]:
     """The resources that its first parameter is annotated with. Empty if it takes any."""
     hint = _first_hint(function)
-    hint = next(iter(get_args(hint)), None) if _is_context(hint) else hint
+    hint = next(iter(get_args(hint)), None) if _is_context(hint) or get_origin(hint) is Run else hint
     choices = [each for each, _ in alternatives(hint)]
     return choices if all(is_model(each) and hasattr(each, "KIND") for each in choices) else []
 

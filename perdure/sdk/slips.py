@@ -61,8 +61,11 @@ class Calls:
             raise self._interruption
         if forgotten and not isinstance(error, ApiError):
             _, name, module, line = forgotten[0]
-            message = f"{name}(...) does nothing unless it is awaited: write `await {name}(...)`, in an `async def`"
-            raise Slip(message, place(module, line))
+            raise not_awaited(name, place(module, line))
+
+
+def not_awaited(name: str, origin: str) -> Slip:
+    return Slip(f"{name}(...) does nothing unless it is awaited: write `await {name}(...)`, in an `async def`", origin)
 
 
 def awaited(function: F) -> F:

@@ -14,18 +14,22 @@ from perdure.objects.names import is_label
 from perdure.objects.verdicts import last_of
 from perdure.sdk.context import Context
 from perdure.sdk.limits import Limit
-from perdure.sdk.signatures import require_subject, takes
+from perdure.sdk.procedures import Procedure
+from perdure.sdk.signatures import function_name, require_subject, takes
 from perdure.sdk.watches import Watch
 
 StepFunction = Callable[[Context[Any, Any]], Awaitable[None]]
 
 RESERVED = ("plan", "check", "report")
-ADDED = RESTORE, SHELTER, REFERENCES, LEFTOVERS, HOLD = (
+ADDED = RESTORE, SHELTER, REFERENCES, LEFTOVERS, HOLD, TRACK, CONFIRM, AWAIT_RUNS = (
     "restore-records",
     "shelter-children",
     "resolve-references",
     "prune-leftovers",
     "hold-deletion",
+    "track-procedures",
+    "confirm-milestones",
+    "await-procedures",
 )
 """The steps that the engine adds to a pass that needs them."""
 
@@ -62,10 +66,6 @@ class Step:
             raise UsageError(f"step {self.name} has a `limit`, which is for outside calls, so it must be `remote`")
 
 
-def step_name(function: object) -> str:
-    return str(getattr(function, "__name__", "")).strip("_").replace("_", "-")
-
-
 @overload
 def step(run: StepFunction, /) -> Step: ...
 @overload
@@ -93,7 +93,7 @@ def step(
     """
 
     def declare(run: StepFunction) -> Step:
-        return Step(name or step_name(run), run, remote or long, long, undo, limit=limit)
+        return Step(name or function_name(run), run, remote or long, long, undo, limit=limit)
 
     return declare(run) if run else declare
 
@@ -103,11 +103,13 @@ class Stage:
 
     def __init__(self, *steps: Step, go_on: bool = False) -> None:
         for each in steps:
+            if isinstance(each, Procedure):
+                raise UsageError(f"{each.name} is a procedure, and no step: list it in the workflow's `procedures`")
             if not isinstance(each, Step):
                 raise UsageError(f"{getattr(each, '__name__', each)!r} is not a step: decorate it with @step")
         self.steps = steps
         self.go_on = go_on
-        self.needs_all = remove_finalizer in steps
+        self.needs_all = remove_finalizer in steps or any(each.name == CONFIRM for each in steps)
         """It runs only if every step before it is done."""
 
 
@@ -135,6 +137,7 @@ class Workflow:
 
     `ensure` runs for a live object and `delete` for one that is being deleted, followed by each `undo` that it does
     not list, in reverse. `sweep` runs for an object of another kind that a watch wakes as `Key(namespace, name, kind)`.
+    `procedures` run beside the ensure steps.
     """
 
     def __init__(
@@ -144,6 +147,7 @@ class Workflow:
         ensure: Sequence[Step | Stage],
         delete: Sequence[Step | Stage] = (),
         sweep: Sequence[Step | Stage] = (),
+        procedures: Sequence[Procedure[Any]] = (),
     ) -> None:
         self.name = name
         self.ensure = _stages(ensure)
@@ -158,6 +162,12 @@ class Workflow:
             for each in stage.steps:
                 if self.steps.setdefault(each.name, each) is not each or each.name in ADDED:
                     raise UsageError(f"workflow {name} has two steps named {each.name}")
+        self.procedures: dict[str, Procedure[Any]] = {}
+        for one in procedures:
+            if not isinstance(one, Procedure):
+                raise UsageError(f"{getattr(one, '__name__', one)!r} is not a procedure: decorate it with @procedure()")
+            if self.procedures.setdefault(one.name, one) is not one:
+                raise UsageError(f"workflow {name} has two procedures named {one.name}")
 
 
 def _stages(items: Sequence[Step | Stage]) -> tuple[Stage, ...]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,13 +17,13 @@ from perdure.base.redaction import disclose
 from perdure.objects.fields import annotations_of, switched_on, terminating
 from perdure.objects.kind import Json, Key
 from perdure.objects.model import Model
-from perdure.objects.names import RETAIN, is_label
+from perdure.objects.names import RETAIN, by_hand, is_label
 from perdure.sdk import records, slips
 from perdure.sdk.access import Aftermath
 from perdure.sdk.adoption import LONGEST_ID
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
-from perdure.sdk.functions import Source, ask, require_source
+from perdure.sdk.functions import Source, ask, noting, require_source
 from perdure.sdk.limits import Limit
 from perdure.sdk.signatures import require_parameters
 from perdure.sdk.steps import Step
@@ -176,7 +175,7 @@ class Trace:
         grace = _GRACE if entry.state == "begun" and not entry.external_id else 0
         aftermath = Aftermath(partial(self._settle, ctx, entry, results), grace)
         slips.require_no_idle_calls(change)
-        await ctx._access.act(noting(results, change, ctx, task), f"{what} for {entry.shown}", aftermath)
+        await ctx._access.act(calling(results, change, ctx, task), f"{what} for {entry.shown}", aftermath)
         if results:  # not in a preview
             slips.require_no_error(change, results[0])
             ctx._review(change)
@@ -225,7 +224,7 @@ class Trace:
             await self._put(ctx, live, now.naming(new_id, ctx.key))
         elif late and entry.state != "undoing" and (now or live is None or terminating(live)):
             if not await self.retained(ctx):
-                await ctx.probe(noting([], self.undo, ctx, self._undoing(ctx, ended)))
+                await ctx.probe(calling([], self.undo, ctx, self._undoing(ctx, ended)))
         elif new_id:
             ctx.warn(f"{self.names[0]} has made {new_id} for {entry.shown}, which the object can no longer note")
 
@@ -280,20 +279,8 @@ def _entry_on(ctx: Context[Any, Any], obj: Json, key: str) -> Entry | None:
         raise _unreadable(ctx, f"the annotation {key}") from None
 
 
-def noting(results: list[object], change: Change[Any], ctx: Context[Any, Any], task: Effect) -> Callable[[], object]:
-    """A call of `change` that leaves what it returns in `results`."""
-    scoped = _Scoped(ctx, task.key)
-
-    async def awaiting(result: Any = None) -> None:
-        results.append(await (result or change(scoped, task)))  # type: ignore[misc]
-
-    def in_thread() -> Awaitable[None] | None:
-        if isinstance(result := change(scoped, task), Awaitable):
-            return awaiting(result)
-        results.append(result)
-        return None
-
-    return awaiting if inspect.iscoroutinefunction(change) else in_thread
+def calling(results: list[object], change: Change[Any], ctx: Context[Any, Any], task: Effect) -> Callable[[], object]:
+    return noting(results, change, _Scoped(ctx, task.key), task)
 
 
 class _Scoped(Context[Any, Any]):
@@ -301,7 +288,7 @@ class _Scoped(Context[Any, Any]):
 
     def __init__(self, ctx: Context[Any, Any], key: str) -> None:
         vars(self).update(vars(ctx))
-        self._scope = key
+        self._scope = self._idempotency_key = key
 
     @property
     def progress(self) -> Any:
@@ -313,5 +300,5 @@ class _Scoped(Context[Any, Any]):
 
 
 def _unreadable(ctx: Context[Any, Any], what: str) -> Refused:
-    way_out = f"mend it, or remove it and clean up by hand what it names; {records.by_hand(ctx.controller)}"
+    way_out = f"mend it, or remove it and clean up by hand what it names; {by_hand(ctx.controller.name)}"
     return Refused(f"{what} cannot be read: {way_out}", reason="InvalidRecord")

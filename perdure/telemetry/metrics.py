@@ -43,6 +43,13 @@ CONVERGENCE = _METER.create_histogram(
     description="From the first event of a change until nothing was left to do, with retries and waits.",
     explicit_bucket_boundaries_advisory=SECONDS,
 )
+RUNS = _METER.create_counter("perdure_runs", description="Runs of procedures that have ended, by their outcome.")
+RUN_DURATION = _METER.create_histogram(
+    "perdure_run_duration",
+    unit="s",
+    description="How long a run of a procedure took, with its waits and its rollback.",
+    explicit_bucket_boundaries_advisory=(1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 86400, 7 * 86400),
+)
 
 
 class Reading(NamedTuple):

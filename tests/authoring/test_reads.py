@@ -70,7 +70,7 @@ def test_a_change_of_what_no_watch_covers_wakes_the_object(passes, cluster, monk
         if waits:
             raise Waiting("there is no robot")
 
-    async def wake(key, _):
+    async def wake(key, *_):
         woken.append((key, bool(it.get(SERVICE_ACCOUNT, "robot"))))
         return True
 

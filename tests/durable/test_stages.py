@@ -1,5 +1,6 @@
 import pytest
 
+from perdure.base.report import Problem
 from perdure.durable import names
 from perdure.durable.messages import PlannedStage
 from perdure.durable.stages import in_turn
@@ -26,7 +27,7 @@ def test_a_problem_ends_the_pass_unless_its_stage_goes_on_and_always_keeps_the_f
     problems, seen = [], []
     for stage in in_turn(STAGES, problems):
         seen += stage.steps
-        problems += [step for step in stage.steps if step == troubled]
+        problems += [Problem(step, "waiting", "", "") for step in stage.steps if step == troubled]
     assert seen == ran
 
 

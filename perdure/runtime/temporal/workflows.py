@@ -32,13 +32,13 @@ class Workflows:
         self.task_queue = names.task_queue(controller.name, cluster_id)
         self.searchable = True
         """False from the time that Temporal refuses the search attributes, until the `Indexer` finds them."""
-        self._controller, self._cluster_id = controller, cluster_id
+        self._controller, self.cluster_id = controller, cluster_id
         self._ours = f"TaskQueue = '{self.task_queue}'"
         self._quiet_until = 0.0
         self._woken: Recent[Key, float] = Recent(20_000)
 
     def id(self, key: Key) -> str:
-        return names.workflow_id(self._controller.name, self._cluster_id, key)
+        return names.workflow_id(self._controller.name, self.cluster_id, key)
 
     async def wake(self, key: Key, wake: Wake) -> bool:
         """Signals an object's workflow, which is started if it is not open. False if Temporal did not accept that."""

@@ -6,6 +6,7 @@ import heapq
 import logging
 import time
 from collections.abc import Iterable
+from typing import Protocol
 
 from perdure.base.errors import Slip
 from perdure.durable.messages import Wake
@@ -18,17 +19,21 @@ from perdure.objects import verdicts
 from perdure.objects.fields import annotations_of, suspended, terminating, version_of
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.names import RECONCILE
-from perdure.runtime.wakes.queue import Entry, Queue
+from perdure.runtime.wakes.queue import Entry
 
 log = logging.getLogger(__name__)
 
 _NEWEST = 100
 
 
+class Sink(Protocol):
+    def put(self, key: Key, entry: Entry) -> None: ...
+
+
 class Router:
     """Listens to a controller's watches while its `with` block lasts."""
 
-    def __init__(self, binding: Binding, queue: Queue) -> None:
+    def __init__(self, binding: Binding, queue: Sink) -> None:
         self._binding, self._controller, self._queue = binding, binding.controller, queue
         self._synced: set[Kind] = set()
         self._watches = [each for cached in binding.cache.values() for each in cached.informers.values()]
@@ -132,7 +137,7 @@ class Router:
 class _Targets:
     """Listens to the watch of a kind that the controller's objects refer to."""
 
-    def __init__(self, router: Router, binding: Binding, queue: Queue) -> None:
+    def __init__(self, router: Router, binding: Binding, queue: Sink) -> None:
         self._router, self._referred, self._queue = router, binding.referred, queue
 
     def changed(self, kind: Kind, old: Json | None, new: Json | None) -> None:

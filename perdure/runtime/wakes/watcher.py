@@ -5,13 +5,20 @@ from __future__ import annotations
 import asyncio
 import contextlib
 
+from temporalio.service import RPCError
+
+from perdure.durable.messages import Wake
 from perdure.engine.binding import Binding
-from perdure.objects.kind import LOCAL
+from perdure.engine.calls import is_action
+from perdure.objects.errors import ApiError
+from perdure.objects.kind import LOCAL, Key
+from perdure.runtime.temporal.runs import Runs
 from perdure.runtime.temporal.workflows import Workflows
 from perdure.runtime.wakes.audit import Audit
 from perdure.runtime.wakes.dispatcher import Dispatcher
 from perdure.runtime.wakes.protections import Protections
 from perdure.runtime.wakes.router import Router
+from perdure.runtime.wakes.runs import RunDispatcher
 from perdure.runtime.wakes.unheard import Unheard
 
 _CAUSE = "the operator's start"
@@ -24,7 +31,21 @@ class Watcher:
         self.workflows = workflows
         self.dispatcher = Dispatcher(binding, workflows.wake, Unheard(workflows.running))
         self.audit = Audit(binding, workflows, self.dispatcher.roster, audit_interval)
+        self.runs = RunDispatcher(binding, Runs(binding, workflows), audit_interval)
         self.running = False
+
+    def audit_now(self) -> None:
+        self.audit.now()
+        self.runs.audit_now()
+
+    async def wake_reader(self, key: Key, step: str, wake: Wake) -> bool:
+        """Wakes the workflow that a step, or an action, belongs to. False if Temporal did not accept that."""
+        if not is_action(step):
+            return await self.workflows.wake(key, wake)
+        with contextlib.suppress(RPCError, ApiError):
+            await self.runs.stir(key, step.partition("/")[0])
+            return True
+        return False
 
     async def run(self) -> None:
         await first_lists(self.binding)
@@ -36,6 +57,8 @@ class Watcher:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self.dispatcher.run())
                     tasks.create_task(self.audit.run(router))
+                    if self.binding.controller.workflow.procedures:
+                        tasks.create_task(self.runs.run())
                     if self.binding.referred.finalizers:
                         tasks.create_task(Protections(self.binding).run())
                     router.newest(_CAUSE)
