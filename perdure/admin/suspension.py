@@ -23,10 +23,7 @@ class Suspension:
 
     async def set(self, choice: Choice) -> AsyncIterator[tuple[str, bool]]:
         """Gives each object that carries the annotation, and whether it had to be changed."""
-        targets.require_one_kind(each.kind for each in choice.candidates)
-        if len({each.place for each in choice.candidates}) > 1:
-            raise UsageError("that could mean objects in several namespaces: give -n, or choose with --controllers")
-        target, value = choice.candidates[0], "true" if self._suspend else None
+        target, value = targets.one_object(choice.candidates), "true" if self._suspend else None
         for kind, obj in await self._carriers(target, choice.obj or await targets.fetch(self._fleet, target)):
             needed = not suspended(obj) if self._suspend else SUSPEND in annotations_of(obj)
             if needed:

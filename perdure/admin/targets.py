@@ -82,6 +82,14 @@ def require_one_kind(kinds: Iterable[Kind]) -> None:
         raise UsageError(f"that could mean several objects: write {names}, or choose one with --controllers")
 
 
+def one_object(targets: Sequence[Target]) -> Target:
+    """For a command that writes to the object, whichever of its workflows is meant."""
+    require_one_kind(each.kind for each in targets)
+    if len({each.place for each in targets}) > 1:
+        raise UsageError("that could mean objects in several namespaces: give -n, or choose with --controllers")
+    return targets[0]
+
+
 async def candidates(fleet: Fleet, wanted: tuple[str, str], namespace: str) -> list[Target]:
     """Every workflow that a kind and a name could mean, sweeps last."""
     word, name = wanted

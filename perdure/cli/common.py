@@ -37,7 +37,7 @@ class Format(StrEnum):
     YAML = "yaml"
 
 
-def _objects(ctx: typer.Context, incomplete: str) -> list[str]:
+def complete_objects(ctx: typer.Context, incomplete: str) -> list[str]:
     """Completes KIND/NAME from the cluster. A shell must never be shown an error, or be kept waiting."""
     from perdure.admin.fleet import Fleet
     from perdure.admin.targets import completions
@@ -58,14 +58,16 @@ def _objects(ctx: typer.Context, incomplete: str) -> list[str]:
 
 Words = Annotated[
     list[str],
-    typer.Argument(metavar="KIND/NAME", help="The object. KIND may be a controller's name.", autocompletion=_objects),
+    typer.Argument(
+        metavar="KIND/NAME", help="The object. KIND may be a controller's name.", autocompletion=complete_objects
+    ),
 ]
 Several = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="[KIND[/NAME] | KIND NAME]...",
         help="The objects, as for kubectl. KIND may be a controller's name.",
-        autocompletion=_objects,
+        autocompletion=complete_objects,
         show_default=False,
     ),
 ]

@@ -1,4 +1,4 @@
-"""`perdure suspend`, `resume` and `reconcile`."""
+"""`perdure suspend`, `resume`, `reconcile`, `start`, `approve` and `abort`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import typer
 from pydantic import TypeAdapter, ValidationError
 
 from perdure.base.errors import UsageError
-from perdure.cli.common import Namespace, Selector, Several, connected, note, say, span
+from perdure.cli.common import Namespace, Selector, Several, complete_objects, connected, note, say, span
 from perdure.cli.options import Given, command
 from perdure.objects.errors import ApiError
 from perdure.runtime.settings import ClusterSettings
@@ -19,14 +19,19 @@ from perdure.sdk.settings import Duration
 
 if TYPE_CHECKING:
     from perdure.admin.fleet import Fleet
+    from perdure.admin.requests import Requests
     from perdure.admin.selection import Choice, Selection
     from perdure.admin.targets import Target
     from perdure.runtime.temporal.workflows import Workflows
 
 _ENDINGS = {"Ready": 0, "Gone": 0, "Stalled": 1, "Suspended": 1}
+_PATIENCE = "30s"
 
 Every = Annotated[bool, typer.Option("--all", help="Every object of the kind, in the namespace.")]
 Everywhere = Annotated[bool, typer.Option("--all-namespaces", "-A", help="With -l or --all: in all namespaces.")]
+Patience = Annotated[
+    str, typer.Option(metavar="DURATION", help="How long to wait for the operator to take note of an earlier request.")
+]
 
 
 @command(ClusterSettings, controllers="any")
@@ -111,10 +116,7 @@ def reconcile(
     from perdure.admin.reconcile import wake
 
     selection = _selection(words, selector, every, namespace, everywhere)
-    try:
-        seconds: float = TypeAdapter(Duration).validate_python(timeout)
-    except ValidationError:
-        raise UsageError("--timeout: expected a duration above zero, such as 30s or 1m30s") from None
+    seconds = _seconds(timeout)
 
     async def work(fleet: Fleet) -> int:
         woken: list[tuple[Workflows, Target]] = []
@@ -131,6 +133,14 @@ def reconcile(
         return max([code, *await asyncio.gather(*(_await_outcome(*each, seconds) for each in woken if wait))])
 
     return connected(given, work)
+
+
+def _seconds(timeout: str) -> float:
+    try:
+        seconds: float = TypeAdapter(Duration).validate_python(timeout)
+    except ValidationError:
+        raise UsageError("--timeout: expected a duration above zero, such as 30s or 1m30s") from None
+    return seconds
 
 
 async def _await_outcome(workflows: Workflows, target: Target, seconds: float) -> int:
@@ -152,3 +162,98 @@ async def _await_outcome(workflows: Workflows, target: Target, seconds: float) -
     except TimeoutError:
         say(f"After {span(seconds)}, {last}")
     return 1
+
+
+@command(ClusterSettings, controllers="any")
+def start(
+    given: Given,
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="KIND/NAME... PROCEDURE",
+            help="The objects, as for kubectl, and then the procedure.",
+            autocompletion=complete_objects,
+        ),
+    ],
+    selector: Selector = "",
+    every: Every = False,
+    namespace: Namespace = "",
+    everywhere: Everywhere = False,
+    timeout: Patience = _PATIENCE,
+) -> int:
+    """Ask for a run of a procedure, by the annotation perdure.io/start. It also retries what was rolled back."""
+    from perdure.admin.requests import Requests
+
+    *objects, procedure = words
+    if "/" in procedure or not (objects or selector):
+        raise UsageError(f"expected KIND/NAME and then a procedure, not {' '.join(words)!r}")
+    selection, seconds = _selection(objects, selector, every, namespace, everywhere), _seconds(timeout)
+
+    async def work(fleet: Fleet) -> int:
+        async def request(choice: Choice) -> None:
+            say(await Requests(fleet, choice, seconds).start(procedure))
+
+        return 0 if await _for_each(fleet, selection, request) else 2
+
+    return connected(given, work)
+
+
+@command(ClusterSettings, controllers="any")
+def approve(
+    given: Given,
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="KIND/NAME [QUESTION]",
+            help="One object. If it has several open questions, name one: ACTION, PROCEDURE or RUN-ID/ACTION.",
+            autocompletion=complete_objects,
+        ),
+    ],
+    namespace: Namespace = "",
+    timeout: Patience = _PATIENCE,
+) -> None:
+    """Approve what a run asks, by the annotation perdure.io/approve."""
+    from perdure.admin.requests import Requests
+
+    _answer(given, words, namespace, _seconds(timeout), Requests.approve)
+
+
+@command(ClusterSettings, controllers="any")
+def abort(
+    given: Given,
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="KIND/NAME [RUN]",
+            help="One object. If it has several open runs, name one: PROCEDURE or RUN-ID.",
+            autocompletion=complete_objects,
+        ),
+    ],
+    namespace: Namespace = "",
+    timeout: Patience = _PATIENCE,
+) -> None:
+    """Have an open run rolled back, by the annotation perdure.io/abort."""
+    from perdure.admin.requests import Requests
+
+    _answer(given, words, namespace, _seconds(timeout), Requests.abort)
+
+
+def _answer(
+    given: Given, words: list[str], namespace: str, seconds: float, how: Callable[[Requests, str], Awaitable[str]]
+) -> None:
+    """It takes no selector, since each object's question or run is a decision of its own."""
+    from perdure.admin import targets
+    from perdure.admin.requests import Requests
+    from perdure.admin.selection import Choice
+
+    count = 1 if "/" in words[0] else 2
+    wanted, rest = targets.one(words[:count]), words[count:]
+    # An empty variable must not stand for whatever happens to be open.
+    if len(rest) > 1 or not all(map(str.strip, rest)):
+        raise UsageError(f"expected one object, and at most one name after it, not {' '.join(map(repr, words))}")
+
+    async def work(fleet: Fleet) -> None:
+        choice = Choice(await targets.candidates(fleet, wanted, namespace))
+        say(await how(Requests(fleet, choice, seconds), "".join(rest)))
+
+    connected(given, work)
