@@ -2,6 +2,17 @@
 
 from perdure.testing.faults import FaultReport, FaultsFound, Scenario, check_faults
 from perdure.testing.kit import Kit
+from perdure.testing.runs import hurry, last_run
 from perdure.testing.waiting import consistently, eventually
 
-__all__ = ["FaultReport", "FaultsFound", "Kit", "Scenario", "check_faults", "consistently", "eventually"]
+__all__ = [
+    "FaultReport",
+    "FaultsFound",
+    "Kit",
+    "Scenario",
+    "check_faults",
+    "consistently",
+    "eventually",
+    "hurry",
+    "last_run",
+]

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from perdure.objects.kind import Json
+from perdure.objects.runs import PastRun
 from perdure.runtime import loader
 from perdure.runtime.settings import ClusterSettings
 from perdure.testing import workloads
@@ -21,14 +22,17 @@ from perdure.testing.waiting import eventually
 
 if TYPE_CHECKING:
     from perdure.lab import Lab, Process
+    from perdure.testing.steering import Steering
 
 
 class Kit:
     """Operators that it starts are stopped when its `with` block ends. They can import whatever the tests can."""
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: Lab, *, kubelet: bool = True) -> None:
         self.lab = lab
         self.cluster = lab.cluster
+        self.kubelet = kubelet
+        """Whether its waits mark an object's workloads as running. Turn it off if something else does."""
         self._operators = ExitStack()
 
     def __enter__(self) -> Self:
@@ -55,7 +59,52 @@ class Kit:
         No pod runs in the lab, so meanwhile the object's workloads are given the status of running ones.
         """
         __tracebackhide__ = True
-        return eventually(lambda: workloads.require_ready(self.cluster, manifest), timeout)
+        return eventually(lambda: workloads.require_ready(self.cluster, manifest, kubelet=self.kubelet), timeout)
+
+    def at(self, manifest: Json, action: str, timeout: float = 30) -> str:
+        """Waits until a run is at this action, or at `undo ACTION` or `withdraw ACTION`, and returns the run's id.
+
+        The workloads are marked as running on the way there, and not for that action itself.
+        """
+        __tracebackhide__ = True
+        return self._steer(manifest, timeout).at(action).id
+
+    def skip(self, manifest: Json, seconds: float, timeout: float = 30) -> None:
+        """Lets so much time pass for an object's procedures, and returns when they have done all that was due.
+
+        Time passes only while they wait for it: runs begin, calls end and workloads roll out in between, each within
+        `timeout`. With no operator running, it passes all at once.
+        """
+        __tracebackhide__ = True
+        self._steer(manifest, timeout).skip(seconds)
+
+    def time_out(self, manifest: Json, action: str, timeout: float = 30) -> None:
+        """Waits until a run is at this action, and moves the object's clock straight to the action's deadline."""
+        __tracebackhide__ = True
+        self._steer(manifest, timeout).time_out(action)
+
+    def start(self, manifest: Json, procedure: str, timeout: float = 30) -> None:
+        """Asks for a run."""
+        __tracebackhide__ = True
+        self._steer(manifest, timeout).start(procedure)
+
+    def approve(self, manifest: Json, action: str, timeout: float = 30) -> None:
+        """Waits until a run asks for this approval, and gives it."""
+        __tracebackhide__ = True
+        self._steer(manifest, timeout).approve(action)
+
+    def abort(self, manifest: Json, procedure: str, timeout: float = 30) -> None:
+        """Waits until a run of the procedure is open, and aborts it."""
+        __tracebackhide__ = True
+        self._steer(manifest, timeout).abort(procedure)
+
+    def ended(self, manifest: Json, procedure: str, timeout: float = 30, *, hurry: bool = False) -> PastRun:
+        """Waits until no run of the procedure is open or about to begin, and returns how the last one has ended.
+
+        With `hurry`, every approval is given meanwhile, and every sleep, hold and window is skipped.
+        """
+        __tracebackhide__ = True
+        return self._steer(manifest, timeout).ended(procedure, hurry=hurry)
 
     def replay(self, *histories: str | Path) -> None:
         """Fails unless these files or folders of histories replay. Default: the lab's open workflows."""
@@ -105,6 +154,11 @@ class Kit:
                 variables, _ = pick(flags, theirs | ClusterSettings.model_fields)
                 self.run(",".join(names[1:]), env={**(env or {}), **variables})
             return check_faults(self.lab, names[0], lifecycle, sample=sample, env=_importing(env))
+
+    def _steer(self, manifest: Json, timeout: float) -> Steering:
+        from perdure.testing.steering import Steering
+
+        return Steering(self.lab, manifest, timeout, kubelet=self.kubelet)
 
 
 def _names(controllers: str) -> list[str]:

@@ -33,17 +33,25 @@ def children_of(cluster: Cluster, kind: Kind, owner: Key) -> list[Json]:
 
 def pretend_running(cluster: Cluster, owner: Json) -> None:
     """Marks an object's Deployments, StatefulSets, DaemonSets and ReplicaSets as rolled out, and Jobs as complete."""
+    mark_running(cluster, under_way(cluster, owner))
+
+
+def under_way(cluster: Cluster, owner: Json) -> list[tuple[Kind, Json]]:
+    found = ((kind, child) for kind in (*_COUNTS, JOB) for child in children_of(cluster, kind, Key.of(owner)))
+    return [(kind, child) for kind, child in found if _under_way(kind, child)]
+
+
+def mark_running(cluster: Cluster, workloads: list[tuple[Kind, Json]]) -> None:
+    """In the generation that is given, so one that has changed since is not rolled out."""
     from perdure.lab import ApiError
 
-    for kind in (*_COUNTS, JOB):
-        for child in children_of(cluster, kind, Key.of(owner)):
-            if _under_way(kind, child):
-                key = Key.of(child)
-                try:
-                    cluster.patch_status(kind, key.name, key.namespace, _running(kind, child))
-                except ApiError as error:
-                    if not error.absent:
-                        raise
+    for kind, workload in workloads:
+        key = Key.of(workload)
+        try:
+            cluster.patch_status(kind, key.name, key.namespace, _running(kind, workload))
+        except ApiError as error:
+            if not error.absent:
+                raise
 
 
 def not_ready(obj: Json | None) -> str:
@@ -56,13 +64,13 @@ def not_ready(obj: Json | None) -> str:
     return "" if ready["status"] == "True" else f"{obj['kind']} {Key.of(obj)} is not Ready: {ready.get('message')}"
 
 
-def require_ready(cluster: Cluster, manifest: Json) -> Json:
-    """Returns the object if it is Ready. If not, it marks the object's workloads as running, and fails."""
+def require_ready(cluster: Cluster, manifest: Json, *, kubelet: bool = True) -> Json:
+    """Returns the object if it is Ready. If not, it fails, after playing the `kubelet` for the object's workloads."""
     __tracebackhide__ = True
     obj = cluster.get(manifest)
     if obj and not not_ready(obj):
         return obj
-    if obj:
+    if obj and kubelet:
         pretend_running(cluster, obj)
     raise AssertionError(not_ready(obj))
 

@@ -18,9 +18,9 @@ from perdure.lab import Cluster, Lab
 from perdure.testing.calls import Call
 from perdure.testing.faults.relay import Relay
 from perdure.testing.faults.scenario import Arranging, Scenario
-from perdure.testing.faults.workflows import OpenWorkflows
 from perdure.testing.proxy import Proxy
 from perdure.testing.site import LabOperator
+from perdure.testing.workflows import OpenWorkflows
 
 _SETTING_UP = threading.Lock()  # several rigs may share a lab, which starts one thing at a time
 

@@ -5,17 +5,23 @@ from __future__ import annotations
 import asyncio
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Self
 
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
 from temporalio.client import Client, WorkflowExecutionStatus
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
+from perdure.durable.converter import CONVERTER
+from perdure.durable.names import SIGNAL
+from perdure.durable.run_messages import RunWake
 from perdure.lab import Lab, LabError
+from perdure.testing.waiting import eventually
 
 # Lists are costly and come late. They only supply ids, so most ask just for the runs that have begun lately.
 _LIST_SECONDS, _FULL_LIST_SECONDS = 1, 30
 _LIST_LAG = timedelta(seconds=5)
+_WAIT = "wait-"  # begins the id of an activity that only draws a procedure's wait in the timeline
 _PATIENCE = 180  # on a starved machine, Temporal can miss a call's own deadline
 
 
@@ -27,7 +33,7 @@ class OpenWorkflows:
         self._listed = self._listed_fully = self._next_list = 0.0
 
     def __enter__(self) -> Self:
-        self._client = self._runner.run(Client.connect(self._address, lazy=True))
+        self._client = self._runner.run(Client.connect(self._address, data_converter=CONVERTER, lazy=True))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -39,8 +45,21 @@ class OpenWorkflows:
 
     def busy(self, name: str) -> bool:
         """Whether one of them has a task or an activity outstanding, as it has for a while after a crash."""
-        runs = self._open(name).values()
-        return any(run.HasField("pending_workflow_task") or run.pending_activities for run in runs)
+        return any(map(_at_work, self._open(name).values()))
+
+    def look(self, run: str, wake: RunWake, timeout: float) -> bool:
+        """Has a procedure's run look at its record, and waits until it has. False if it has no workflow just now."""
+        found = [each for each in self.of(run) if each.endswith(run)]
+        for each in found:
+            try:
+                self._runner.run(self._client.get_workflow_handle(each).signal(SIGNAL, wake))
+            except RPCError:
+                return False
+            eventually(partial(self._has_no_task, each), timeout)
+        return bool(found)
+
+    def _has_no_task(self, workflow: str) -> bool:
+        return not ((run := self._open(workflow).get(workflow)) and run.HasField("pending_workflow_task"))
 
     def _open(self, name: str) -> dict[str, DescribeWorkflowExecutionResponse]:
         deadline = time.monotonic() + _PATIENCE
@@ -56,7 +75,12 @@ class OpenWorkflows:
         found = {}
         await self._list()
         for each in sorted(each for each in self._ids if name in each):
-            run = await self._client.get_workflow_handle(each).describe()
+            try:
+                run = await self._client.get_workflow_handle(each).describe()
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND:  # it was lost with the database
+                    raise
+                continue
             if run.status in (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW):
                 found[each] = run.raw_description
         return found
@@ -72,3 +96,8 @@ class OpenWorkflows:
         self._ids |= {run.id async for run in self._client.list_workflows(query)}
         # A slow list means a busy server, which more lists would only slow further.
         self._listed, self._next_list = now, time.time() + max(_LIST_SECONDS, 4 * (time.time() - now))
+
+
+def _at_work(run: DescribeWorkflowExecutionResponse) -> bool:
+    working = [each for each in run.pending_activities if not each.activity_id.startswith(_WAIT)]
+    return run.HasField("pending_workflow_task") or bool(working)
