@@ -144,7 +144,7 @@ class Workflow:
         self,
         name: str,
         *,
-        ensure: Sequence[Step | Stage],
+        ensure: Sequence[Step | Stage] = (),
         delete: Sequence[Step | Stage] = (),
         sweep: Sequence[Step | Stage] = (),
         procedures: Sequence[Procedure[Any]] = (),
@@ -155,7 +155,7 @@ class Workflow:
         undos = ([each.undo for each in stage.steps if each.undo] for stage in reversed(self.ensure))
         self.delete = _stages([*delete, *(Stage(*(each for each in some if each not in listed)) for some in undos)])
         self.sweep = _stages(sweep)
-        if not self.ensure:
+        if not (self.ensure or procedures):
             raise UsageError(f"workflow {name} has no ensure step")
         self.steps = {each.name: each for each in (add_finalizer, remove_finalizer)}
         for stage in (*self.ensure, *self.delete, *self.sweep):

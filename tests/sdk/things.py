@@ -3,6 +3,7 @@
 import json
 
 from perdure import Key, annotations_of, dig
+from perdure.lab import ApiError
 from perdure.testing import eventually
 from tests.sdk.gadgets import Folder
 from tests.support import ask_temporal
@@ -30,7 +31,11 @@ class Thing:
         def replaced():
             metadata = {**self.manifest["metadata"], "resourceVersion": self.get()["metadata"]["resourceVersion"]}
             path = self.cluster.path(self.kind, self.name, self.namespace)
-            return self.cluster.request("PUT", path, {**self.manifest, "metadata": metadata, "spec": spec})
+            try:
+                return self.cluster.request("PUT", path, {**self.manifest, "metadata": metadata, "spec": spec})
+            except ApiError as error:
+                assert error.status != 409
+                raise
 
         eventually(replaced)
         return self
