@@ -159,6 +159,10 @@ class Doctor:
         subject, queue = f"{controller.name}: workers", names.task_queue(controller.name, self._cluster_id)
         try:
             alive = await workers.living(self._temporal, queue)
+            runs = names.runs_queue(controller.name, self._cluster_id)
+            if alive and controller.workflow.procedures and not await workers.polled(self._temporal, runs):
+                remedy = "its workers are of a release without procedures: deploy this one"
+                return [Check(subject, "failed", f"no worker takes tasks from {runs}, so no run goes on", remedy)]
         except RPCError as error:
             remedy = "allow these credentials to start workflows in Temporal's namespace"
             return [Check(subject, "failed", f"Temporal refuses a probe of {queue}: {error.message}", remedy)]

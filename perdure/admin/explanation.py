@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
+from functools import partial
 from urllib.parse import quote
 
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.api.workflow.v1 import PendingActivityInfo
 
 from perdure.admin.explain import Facts, event_time
+from perdure.admin.procedures import procedures
 from perdure.admin.status import NO_WORKFLOW
+from perdure.admin.times import iso
+from perdure.base.report import PROCEDURE
+from perdure.durable import names
 from perdure.durable.messages import PassRecord
 from perdure.objects.fields import conditions_of, finalizers_of, terminating
 from perdure.objects.kind import Json
@@ -28,6 +32,10 @@ _REMEDIES = {
     "Perdure is backing off": "Stop the other controller, or suspend this object while that one is in charge.",
     "is its CRD installed?": "Install the CRD. The operator notices it without a restart.",
 }
+_OF_PROCEDURE = {
+    "Stalled": "Mend the cause, in the object or in the procedure's code. `perdure diff` shows what an edit would do.",
+    "Waiting": "The run goes on by itself. `perdure abort` has it rolled back.",
+}
 _BY_PHASE = {
     "Retrying": "It is retried by itself, and at once if the object changes or after `perdure reconcile`.",
     "Stalled": "It is not retried until the object or one of its inputs changes.",
@@ -37,8 +45,8 @@ _BY_PHASE = {
 }
 
 
-def iso(seconds: float | None) -> str | None:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if seconds else None
+def step_title(step: str) -> str:
+    return step if step.startswith(PROCEDURE) else f"step {step}"
 
 
 def explanation(facts: Facts, ui: str) -> Json:
@@ -46,6 +54,7 @@ def explanation(facts: Facts, ui: str) -> Json:
     phase = _phase(facts)
     timers = [state.resume_at, state.check_at] if state else []
     due = [*timers, *(each.next_attempt_schedule_time.ToMilliseconds() / 1000 for each in facts.pending)]
+    runs = procedures(target, facts.obj, partial(_run_link, facts, ui))
     return {
         "controller": target.controller.name,
         "kind": target.kind.name,
@@ -57,10 +66,11 @@ def explanation(facts: Facts, ui: str) -> Json:
         "deleting": terminating(facts.obj) if facts.obj else bool(standing and standing.deleting),
         "since": iso(standing.since if standing else None),
         "why": _why(facts, phase),
-        "remedy": _remedy(facts, phase),
+        "remedy": _remedy(facts, phase, runs),
         "nextTry": iso(min(filter(None, due), default=None)),
         "workerAlive": facts.alive,
         "attempts": list(map(_attempt, facts.pending)),
+        "procedures": runs,
         "conditions": conditions_of(facts.obj),
         "warnings": [
             {"time": event_time(each), "reason": each.get("reason", ""), "message": each.get("message", "")}
@@ -72,7 +82,7 @@ def explanation(facts: Facts, ui: str) -> Json:
         ],
         "passes": [_pass(each) for each in reversed(state.passes)] if state else [],
         "workflowId": facts.workflow_id if facts.run_id else None,
-        "url": _url(facts, ui),
+        "url": _url(facts, ui, facts.workflow_id) + f"/{facts.run_id}/history" if facts.run_id else None,
         "notes": facts.notes,
     }
 
@@ -105,9 +115,10 @@ def _why(facts: Facts, phase: str) -> str:
         if phase == "Unknown":
             return "Temporal cannot be asked. While it is away, the operator changes nothing."
         return "It has no open workflow" + (f"; the last one was {facts.closed}." if facts.closed else ".")
-    step = f"Step {standing.step}" + (" of its deletion" if standing.deleting else "")
+    step = step_title(standing.step).capitalize() + (" of its deletion" if standing.deleting else "")
     if phase in ("Retrying", "Stalled", "Waiting"):
-        verb = {"Retrying": "fails", "Stalled": "was refused", "Waiting": "waits"}[phase]
+        refusal = "has stalled" if standing.step.startswith(PROCEDURE) else "was refused"
+        verb = {"Retrying": "fails", "Stalled": refusal, "Waiting": "waits"}[phase]
         return f"{step} {verb}: {standing.message}"
     if phase == "Suspended":
         where = "on an object that it manages" if controller.suspends and not standing.key.kind else "on it"
@@ -120,10 +131,15 @@ def _why(facts: Facts, phase: str) -> str:
     return f"It is running {running}." if running else "Its pass has not ended yet."
 
 
-def _remedy(facts: Facts, phase: str) -> str:
+def _remedy(facts: Facts, phase: str, runs: list[Json]) -> str:
     if facts.alive is False and phase != "Unmanaged":
         return _NO_WORKER.format(facts.target.controller.name)
-    message = facts.standing.message if facts.standing else ""
+    step, message = (facts.standing.step, facts.standing.message) if facts.standing else ("", "")
+    if phase == "Ready" or step.startswith(PROCEDURE):
+        if any(each["run"] and each["run"]["questions"] for each in runs):
+            return "A run waits for a person. The command that lets it go on is below."
+        if step:
+            return _OF_PROCEDURE.get(phase, "")
     return next((remedy for sign, remedy in _REMEDIES.items() if sign in message), _BY_PHASE.get(phase, ""))
 
 
@@ -147,12 +163,17 @@ def _pass(record: PassRecord) -> Json:
     }
 
 
-def _url(facts: Facts, ui: str) -> str | None:
+def _run_link(facts: Facts, ui: str, run: str) -> Json:
+    """The UI leads from a workflow's id to its latest execution."""
+    workflow_id = names.run_id(facts.workflow_id, run) if facts.workflow_id else None
+    return {"workflowId": workflow_id, "url": workflow_id and _url(facts, ui, workflow_id)}
+
+
+def _url(facts: Facts, ui: str, workflow_id: str) -> str:
     address, namespace = facts.temporal
     host, _, port = address.rpartition(":")
     if not ui and host.endswith((".tmprl.cloud", ".api.temporal.io")):
         ui = "https://cloud.temporal.io"
     elif not ui and host in ("localhost", "127.0.0.1") and port == "7233":
         ui = f"http://{host}:8233"  # where `temporal server start-dev` serves it
-    path = f"/namespaces/{quote(namespace, safe='')}/workflows/{quote(facts.workflow_id, safe='')}/{facts.run_id}"
-    return f"{ui.rstrip('/')}{path}/history" if facts.run_id else None
+    return f"{ui.rstrip('/')}/namespaces/{quote(namespace, safe='')}/workflows/{quote(workflow_id, safe='')}"

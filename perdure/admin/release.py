@@ -8,18 +8,22 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
+from temporalio.client import Client as TemporalClient
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.admin import workers
 from perdure.admin.fleet import Fleet
 from perdure.base.errors import UsageError
+from perdure.durable import names
+from perdure.engine.procedures.onlooker import own_records
 from perdure.kube.client import Client
 from perdure.objects import verdicts
 from perdure.objects.errors import ApiError, KindMissing, NotFound
 from perdure.objects.fields import finalizers_of, terminating
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import difference
-from perdure.runtime.temporal.workflows import Workflows
+from perdure.objects.runs import OpenRun
+from perdure.runtime.temporal.listing import list_open
 from perdure.sdk.controller import Controller
 from perdure.sdk.references import protection
 
@@ -35,6 +39,8 @@ class Released:
     finalizers: int = 0
     unfinished: list[Key] = field(default_factory=list)
     """Objects that were being deleted, and that go without the rest of their clean-up."""
+    runs: list[tuple[Key, OpenRun]] = field(default_factory=list)
+    """Those that stay open. Like every record, theirs is kept, so an operator that comes back goes on with them."""
     errors: list[str] = field(default_factory=list)
 
 
@@ -62,9 +68,12 @@ async def holders(fleet: Fleet, controller: Controller, *, keep_finalizers: bool
 async def release(fleet: Fleet, controller: Controller, held: Iterable[Json], *, keep_finalizers: bool) -> Released:
     """It can run again, and then does what is left."""
     released = Released()
-    released.workflows = await _end_workflows(await fleet.workflows(controller))
+    client, cluster_id = await fleet.temporal(), await fleet.cluster_id()
+    for queue in (names.runs_queue, names.task_queue):
+        released.workflows += await _end_workflows(client, queue(controller.name, cluster_id))
 
     async def let_go(obj: Json) -> None:
+        released.runs += [(Key.of(obj), each.run) for each in own_records(controller, obj) if each.run]
         try:
             edit = partial(_edit, fleet.client(controller, controller.kind), controller.kind, obj)
             await edit(partial(_without_verdict, controller), "status")
@@ -98,8 +107,8 @@ async def _unprotect(fleet: Fleet, controller: Controller, kind: Kind) -> int:
     return count
 
 
-async def _end_workflows(workflows: Workflows) -> int:
-    client, seen, ended = workflows.client, set[str](), 0
+async def _end_workflows(client: TemporalClient, task_queue: str) -> int:
+    seen, ended = set[str](), 0
 
     async def end(workflow_id: str) -> None:
         nonlocal ended
@@ -113,7 +122,7 @@ async def _end_workflows(workflows: Workflows) -> int:
                 raise
 
     # The list lags, so it is read until it shows nothing new.
-    while fresh := {run.id async for run in workflows.open()} - seen:
+    while fresh := {run.id async for run in list_open(client, f"TaskQueue = '{task_queue}'")} - seen:
         await _each(fresh, end)
         seen |= fresh
     return ended

@@ -17,7 +17,7 @@ from perdure.admin.selection import Choice
 from perdure.base.digest import digest
 from perdure.base.errors import UsageError
 from perdure.base.text import clip, instead_of
-from perdure.engine.procedures import triggers
+from perdure.engine.procedures import onlooker, triggers
 from perdure.objects.errors import ApiError
 from perdure.objects.fields import annotations_of, suspended, terminating
 from perdure.objects.kind import Json
@@ -102,7 +102,7 @@ class Requests:
 
     def _choose(self, options: Sequence[Option], which: str, noun: str) -> Option:
         if not options:
-            if any(record.run for record in self._records(own=False)):
+            if any(record.run for each in self._controllers for record in records_of(each.name, self._obj)):
                 raise UsageError(f"{self._target} was restored or copied, and the operator has yet to take it up")
             raise UsageError(f"{self._target} has no open {noun}")
         named = [each for each in options if each.value == which]
@@ -153,10 +153,8 @@ class Requests:
     def _value(self, key: str) -> str:
         return annotations_of(self._obj).get(key, "").strip()
 
-    def _records(self, *, own: bool = True) -> list[Record]:
-        """One that came with a copy is not its `own` until the operator has given its run another id."""
-        found = (record for each in self._controllers for record in records_of(each.name, self._obj))
-        return [record for record in found if (record.uid == self._obj["metadata"]["uid"]) == own]
+    def _records(self) -> list[Record]:
+        return [record for each in self._controllers for record in onlooker.own_records(each, self._obj)]
 
     def _runs(self) -> list[tuple[str, OpenRun]]:
         return [(record.procedure, record.run) for record in self._records() if record.run]

@@ -1,4 +1,4 @@
-"""Where every object stands. It is read from the workflows' memos, so it needs no worker."""
+"""Where every object stands. It is read from the workflows' memos and the runs' records, so it needs no worker."""
 
 from __future__ import annotations
 
@@ -10,21 +10,26 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from perdure.admin.fleet import Fleet, blind_spots, list_once
+from perdure.admin.workers import TIMEOUT
 from perdure.base.errors import Unconfigured
+from perdure.base.report import ALSO
 from perdure.durable import names
 from perdure.durable.messages import Standing
 from perdure.engine.binding import Binding
 from perdure.engine.cache import selection_of
+from perdure.engine.procedures import onlooker
+from perdure.engine.procedures.standing import AWAITING, of_run
 from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError
 from perdure.objects.kind import Json, Key
 from perdure.objects.names import SUSPEND
-from perdure.runtime.temporal.listing import ANY_QUEUE, list_open
+from perdure.runtime.temporal.listing import ANY_QUEUE, OPEN, list_open
 from perdure.runtime.temporal.releases import pollers
 from perdure.sdk.controller import Controller
 
 NO_WORKFLOW = "NoWorkflow"
 
+_HELD = AWAITING, onlooker.RETRYING, onlooker.STALLED
 _MOST_CONFIRMED = 50
 _OVERDUE = 60  # for a first pass
 
@@ -40,6 +45,8 @@ class Row:
     message: str = ""
     deleting: bool = False
     since: float = 0
+    runs: tuple[str, ...] = ()
+    """Those that await approval, keep failing or have stalled."""
 
     @classmethod
     def of(cls, controller: str, kind: str, standing: Standing) -> Row:
@@ -50,12 +57,25 @@ class Row:
         where = controller, key.kind or kind, key.namespace, key.name
         return cls(*where, standing.phase, standing.step, message, standing.deleting, standing.since)
 
+    def with_runs(self, controller: Controller, obj: Json) -> Row:
+        """A scheduled or requested run leaves its object's phase alone, so only its record tells of it."""
+        row = self
+        for scene, run in onlooker.open_runs(controller, obj):
+            if onlooker.state_of(scene, run) in _HELD:
+                problem = of_run(scene, run)
+                news = "" if problem.step == row.step and run.id in row.message else problem.message
+                message = ALSO.join(filter(None, (row.message, news)))
+                row = replace(row, step=row.step or problem.step, message=message, runs=(*row.runs, run.id))
+        return row
+
     @property
     def identity(self) -> tuple[str, str, str, str]:
         return self.namespace, self.kind, self.name, self.controller
 
     @property
     def stuck(self) -> bool:
+        if self.runs:
+            return True
         if self.phase in ("Reconciling", "Deleting"):
             return not self.step and time.time() - self.since > _OVERDUE  # a long step shows its name
         return self.deleting if self.phase == "Suspended" else self.phase not in ("Ready", "Gone")
@@ -74,6 +94,10 @@ class _Listing(NamedTuple):
 
     def error(self) -> ApiError | None:
         return next(iter(blind_spots(self.binding)), None) if self.binding else self.informer.error
+
+    def with_runs(self, row: Row) -> Row:
+        obj = self.informer.store.objects.get(Key(row.namespace, row.name))
+        return row.with_runs(self.controller, obj) if obj and row.kind == self.controller.kind.name else row
 
     def needing_workflow(self) -> Iterator[Json]:
         for obj in self.informer.store.objects.snapshot():
@@ -115,6 +139,13 @@ class Census:
         self.notes += self._lasting
         for listing in self._listings:
             rows += await self._without_workflow(listing, known.get(listing.controller.name, set()))
+        for name in sorted(known.keys() - {each.controller.name for each in self._listings if not each.error()}):
+            query = f"TaskQueue = '{names.runs_queue(name, cluster_id)}' AND {OPEN}"
+            if (await client.count_workflows(query, rpc_timeout=TIMEOUT)).count:
+                why = "its objects cannot be read" if name in kinds else "give --controllers module:name"
+                self.notes.append(f"{name} has open runs, and whether one is held up is not shown: {why}")
+        listings = {each.controller.name: each for each in self._listings if each.controller.workflow.procedures}
+        rows = [listings[row.controller].with_runs(row) if row.controller in listings else row for row in rows]
         return sorted(rows, key=lambda row: row.identity)
 
     @contextlib.asynccontextmanager

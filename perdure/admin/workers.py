@@ -52,3 +52,13 @@ async def living(client: Client, task_queue: str) -> list[str]:
         return list(after) or ["a worker"]
     # One that works through a backlog may not have come to the probe, but keeps asking.
     return [identity for identity, at in after.items() if at > before.get(identity, 0)]
+
+
+async def polled(client: Client, task_queue: str) -> bool:
+    """Whether a worker has asked for tasks of late. One that is just starting is given a moment."""
+    deadline = time.monotonic() + _PATIENCE
+    while not await pollers(client, task_queue):
+        if time.monotonic() > deadline:
+            return False
+        await asyncio.sleep(0.1)
+    return True

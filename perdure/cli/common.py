@@ -11,6 +11,7 @@ import sys
 import time
 import traceback
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from datetime import datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -145,3 +146,16 @@ def span(seconds: float) -> str:
 
 def age(since: float) -> str:
     return span(time.time() - since) if since else "-"
+
+
+def until(moment: str) -> float:
+    return datetime.fromisoformat(moment).timestamp() - time.time()
+
+
+def ago(moment: str) -> str:
+    return f"{span(-until(moment))} ago"
+
+
+def coming(moment: str) -> str:
+    left = until(moment)
+    return f"{f'in {span(left)}' if left > 0 else 'due'} ({moment})"

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from perdure.engine.differences import Difference
     from perdure.engine.preview import Author, Remark
 
-_SIGNS = {"create": "+", "update": "~", "replace": "~", "delete": "-", "act": "*"}
-_COLOURS = {"+": "green", "-": "red", "~": "yellow", "*": "cyan"}
-_WORDS = {"act": "outside Kubernetes"}
+_SIGNS = {"rollback": "<", "begin": ">", "create": "+", "update": "~", "replace": "~", "delete": "-", "act": "*"}
+_COLOURS = {"+": "green", "-": "red", "~": "yellow", "*": "cyan", "<": "red", ">": "green"}
+_WORDS = {"act": "outside Kubernetes", "rollback": "to roll back"}
 
 
 @command(ClusterSettings, controllers="any")
@@ -50,10 +50,11 @@ def diff(
     manifests = read(files, recursive=recursive) if files else read_kustomization(kustomization)
 
     from perdure.admin.forecast import forecast
-    from perdure.engine.differences import differences
+    from perdure.engine.differences import Difference, differences
 
     found = connected(given, lambda fleet: forecast(fleet, manifests, namespace))
-    changes = list(differences(found.findings))
+    changes = [Difference(*run) for each in found.findings.runs.values() for run in each]
+    changes += differences(found.findings)
     remarks = [remark for each in found.findings.remarks.values() for remark in each]
     if output == Format.TEXT:
         _print(changes, remarks)
@@ -68,6 +69,8 @@ def diff(
 
 
 def _print(changes: Sequence[Difference], remarks: Sequence[Remark]) -> None:
+    from perdure.admin.explanation import step_title
+
     authors = [each.by for each in changes] + [each.by for each in remarks]
     authors.sort(key=lambda by: by.later)
     groups: dict[str, list[tuple[str, str | None]]] = {_heading(author): [] for author in authors}
@@ -76,7 +79,7 @@ def _print(changes: Sequence[Difference], remarks: Sequence[Remark]) -> None:
         lines.append((f"{sign} {change.summary}{' (later)' if change.by.later else ''}", _COLOURS[sign]))
         lines += [(f"    {line}", _COLOURS.get(line[0])) for line in change.lines()]
     for remark in remarks:
-        step = f" in step {remark.by.step}" if remark.by.step else ""
+        step = f" in {step_title(remark.by.step)}" if remark.by.step else ""
         groups[_heading(remark.by)].append((f"! {remark.outcome}{step}: {remark.message}", "magenta"))
     for heading, lines in groups.items():
         say(heading)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from typing import TYPE_CHECKING
 
 from perdure.base.errors import UsageError
-from perdure.cli.common import Format, Namespace, Output, Words, connected, emit, say, span, table
+from perdure.base.report import PROCEDURE
+from perdure.cli import procedures
+from perdure.cli.common import Format, Namespace, Output, Words, ago, coming, connected, emit, say, span, table, until
 from perdure.cli.options import Given, command
 from perdure.objects.kind import LOCAL, Json, Key
 from perdure.runtime.settings import ClusterSettings
@@ -29,7 +29,7 @@ _STATES = {
 _WORKER = {True: "alive", False: "none is alive, so this is how it stood when the last one stopped", None: "unknown"}
 _MOST_OBJECTS = 50
 _COLUMNS = ("type", "status", "reason", "message")
-_STEP = re.compile(r"^[a-z0-9-]+: ")
+_STEP = re.compile(rf"^({PROCEDURE})?[a-z0-9-]+: ")
 _DISTINCTIVE = 20  # a shorter text may be part of another by chance
 
 
@@ -40,7 +40,7 @@ class ExplainSettings(Settings):
 
 @command(ExplainSettings, ClusterSettings, TemporalSettings, controllers="any")
 def explain(given: Given, words: Words, namespace: Namespace = "", output: Output = Format.TEXT) -> None:
-    """Say why an object is in its state, what it waits for, what it owns, and what its last passes did."""
+    """Say why an object is in its state, what it waits for, what it owns, and what its runs and last passes did."""
     from perdure.admin import targets
     from perdure.admin.explain import gather
     from perdure.admin.explanation import explanation
@@ -82,7 +82,7 @@ class _Once:
 
 
 def _lines(told: Json) -> Iterator[str]:
-    since = f" for {span(-_until(told['since']))}" if told["since"] else ""
+    since = f" for {span(-until(told['since']))}" if told["since"] else ""
     deleting = ", and is being deleted" if told["deleting"] else ""
     yield f"{_title(told)} is {told['phase']}{since}{deleting}"
     yield ""
@@ -99,6 +99,8 @@ def _lines(told: Json) -> Iterator[str]:
         "Temporal UI": url + (" (give --temporal-ui-url for the whole link)" if url.startswith("/") else ""),
     }
     yield from table([(f"{name}:", value) for name, value in fields.items() if value])
+    for procedure in told["procedures"]:
+        yield from procedures.lines(procedure)
     once = _Once(told["message"] if told["message"] in told["why"] else "")
     yield from _section(
         "Attempts",
@@ -107,7 +109,7 @@ def _lines(told: Json) -> Iterator[str]:
     conditions = [[str(each.get(name, "")) for name in _COLUMNS] for each in told["conditions"]]
     yield from _section("Conditions", [(*cells, once(message)) for *cells, message in conditions])
     yield from _section(
-        "Warnings", [(_ago(each["time"]), each["reason"], once(each["message"])) for each in told["warnings"]]
+        "Warnings", [(ago(each["time"]), each["reason"], once(each["message"])) for each in told["warnings"]]
     )
     objects = sorted(told["objects"], key=lambda each: each["state"] == "present")
     more = [(f"and {len(objects) - _MOST_OBJECTS} more", "see -o yaml")] if len(objects) > _MOST_OBJECTS else []
@@ -130,8 +132,7 @@ def _next_try(told: Json) -> str:
     if any(each["running"] for each in told["attempts"]):
         return "one is running"
     if told["nextTry"]:
-        left = _until(told["nextTry"])
-        return f"{f'in {span(left)}' if left > 0 else 'due'} ({told['nextTry']})"
+        return coming(told["nextTry"])
     return "when something changes" if told["phase"] in ("Waiting", "Stalled") and told["workerAlive"] else ""
 
 
@@ -140,16 +141,8 @@ def _attempt(attempt: Json, once: _Once) -> str:
 
 
 def _pass(record: Json, once: _Once) -> Iterator[tuple[str, str, str]]:
-    yield _ago(record["time"]), record["phase"], f"woken by: {'; '.join(record['wokenBy'])}"
+    yield ago(record["time"]), record["phase"], f"woken by: {'; '.join(record['wokenBy'])}"
     for change in record["changes"] or ([] if record["problems"] else ["nothing changed"]):
         yield "", "", f"- {change}"
     for problem in record["problems"]:
         yield "", "", f"! {problem['step']} {problem['outcome']}: {once(problem['message'])}"
-
-
-def _until(moment: str) -> float:
-    return datetime.fromisoformat(moment).timestamp() - time.time()
-
-
-def _ago(moment: str) -> str:
-    return f"{span(-_until(moment))} ago"

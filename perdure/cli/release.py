@@ -39,6 +39,10 @@ def release(
             say(f"{controller.name}: workflows ended: {done.workflows}; finalizers {finalizers}")
             for key in done.unfinished:
                 note(f"Warning: {controller.kind.name} {key} was being deleted, and its clean-up is left undone")
+            for key, run in done.runs:
+                left = f"run {run.id} of {controller.kind.name} {key} stops where it is, and nothing of it is undone"
+                theirs = f". The workflows that it started go on: {', '.join(run.delegated())}"
+                note(f"Warning: {left}{theirs if run.delegated() else ''}")
             errors += done.errors
         if errors:
             raise UsageError(f"finalizers that remain: {len(errors)}. Run this again once this is mended: {errors[0]}")

@@ -125,6 +125,6 @@ def _cells(row: Row) -> tuple[str, ...]:
 
 
 def _item(row: Row) -> Json:
-    from perdure.admin.explanation import iso
+    from perdure.admin.times import iso
 
     return {**asdict(row), "since": iso(row.since), "stuck": row.stuck}

@@ -144,6 +144,7 @@ def _seconds(timeout: str) -> float:
 
 
 async def _await_outcome(workflows: Workflows, target: Target, seconds: float) -> int:
+    from perdure.admin.explanation import step_title
     from perdure.admin.reconcile import standings
 
     last = f"no worker has ended a pass over {target}"
@@ -152,7 +153,7 @@ async def _await_outcome(workflows: Workflows, target: Target, seconds: float) -
             async for standing in standings(workflows, target):
                 phase = "gone, or needs no workflow" if standing.phase == "Gone" else standing.phase
                 line = f"{target} is {phase}" + (
-                    f" in step {standing.step}: {standing.message}" if standing.step else ""
+                    f" in {step_title(standing.step)}: {standing.message}" if standing.step else ""
                 )
                 if standing.phase in _ENDINGS:
                     say(line)

@@ -8,15 +8,19 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from perdure.base.errors import Waiting
-from perdure.base.redaction import Mask, redact
-from perdure.base.report import Problem, sooner
+from perdure.base.redaction import Mask, masking, redact
+from perdure.base.report import PROCEDURE, Problem, sooner
 from perdure.durable.calls import STEP_SECONDS
+from perdure.durable.messages import Subject
 from perdure.durable.names import REPORT
 from perdure.durable.stages import in_turn
+from perdure.engine import records
 from perdure.engine.binding import Binding
 from perdure.engine.lookups import Lookups
 from perdure.engine.overlay import Overlay, Place
-from perdure.engine.plan import stages_for
+from perdure.engine.plan import problems_of_procedures, stages_for
+from perdure.engine.procedures.onlooker import scene_on
+from perdure.engine.procedures.prospects import Verb, prospects
 from perdure.engine.reads import Seen
 from perdure.engine.reporting import reporter
 from perdure.engine.step import Ending, Overtaken, judge, look, run_step
@@ -62,6 +66,14 @@ class OutsideChange(NamedTuple):
     description: str
 
 
+class RunChange(NamedTuple):
+    """A run that would begin, or be rolled back."""
+
+    by: Author
+    verb: Verb
+    summary: str
+
+
 class Remark(NamedTuple):
     """`outcome` is a problem's, or else "warning" or "suspended"."""
 
@@ -78,6 +90,8 @@ class Findings:
     changes: dict[tuple[Place, bool] | OutsideChange, ObjectChange | OutsideChange] = field(default_factory=dict)
     remarks: dict[tuple[str, Key, bool], list[Remark]] = field(default_factory=dict)
     """Of each object's last pass, and of its last later one."""
+    runs: dict[tuple[str, Key], list[RunChange]] = field(default_factory=dict)
+    """Of each object's last pass."""
     later: bool = False
     """From now on, passes go on as they will when the children are ready and the outside changes are made."""
     unsure: set[Place] = field(default_factory=set)
@@ -111,6 +125,9 @@ class Preview(Lookups):
             self._remark("suspended", "nothing is done for it until it is resumed")
             return
         self._due(self.binding.check_every)
+        if subject.mode in ("ensure", "delete"):
+            obj = self._with_true_records(obj)
+            problems += self._foresee_runs(subject, obj)
         for stage in in_turn(stages_for(self, subject, obj), problems):
             for step in stage.steps:
                 self._note(await self.attempt(step.name, step.run), problems)
@@ -198,6 +215,35 @@ class Preview(Lookups):
 
     def warn(self, message: str) -> None:
         self._remark("warning", message)
+
+    def _with_true_records(self, obj: Json) -> Json:
+        """A manifest that was saved from the cluster rewinds them, and the operator's first step puts them back."""
+        controller, kind = self.binding.controller, self.binding.controller.kind
+        if self.records and self.records.revision and records.out_of_order(controller, obj, self.records):
+            fields, overlaid = records.restoration(controller, obj, self.records), self._overlaid(kind)
+            if whole := overlaid.get(self.key):  # the cache's may be trimmed
+                overlaid[self.key] = patched(whole, fields)
+            obj = patched(obj, fields)
+            self.seen.setdefault(kind, {})[self.key] = Seen(obj, math.inf)
+        return obj
+
+    def _foresee_runs(self, subject: Subject, obj: Json) -> list[Problem]:
+        """Returns what keeps the object from being Ready. The steps are previewed as they are before any action."""
+        controller, findings = self.binding.controller, self._findings
+        problems, changes = problems_of_procedures(self, subject, obj), list[RunChange]()
+        earlier = findings.runs.get((controller.name, self.key), []) if findings.later else []
+        with masking(self.mask):
+            for name in controller.workflow.procedures:
+                self.step = PROCEDURE + name
+                for verb, summary in prospects(scene_on(controller, name, obj)):
+                    change = RunChange(self._by, verb, redact(summary))
+                    changes.append(next((each for each in earlier if each.summary == change.summary), change))
+        findings.runs[controller.name, self.key] = changes
+        for problem in problems:
+            if problem.outcome == "refused" or all(each.by.step != problem.step for each in changes):
+                self.step = problem.step
+                self._remark(problem.outcome, problem.message)
+        return problems
 
     async def _create(self, write: Write) -> Json:
         try:

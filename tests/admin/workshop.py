@@ -6,18 +6,18 @@ from perdure import Settings, dig
 from perdure.admin.permissions import rules
 from perdure.testing import eventually
 from tests.admin import gadgets
-from tests.admin.gadgets import Gadget
 from tests.support import drop_finalizers, fetch
 
 RBAC = "rbac.authorization.k8s.io"
 
 
 class Workshop:
-    """Gadgets, whose operator has only the permissions that were worked out for it."""
+    """Gadgets or another module's objects, whose operator has only the permissions that were worked out for it."""
 
-    def __init__(self, lab, env, address):
+    def __init__(self, lab, env, address, module=gadgets):
+        self.module, self.kind = module, module.controller.kind
         self.lab, self.cluster, self.env, self.address = lab, lab.cluster, env, address
-        self.cluster.install([Gadget.crd()])
+        self.cluster.install([module.controller.model.crd()])
         self.home = self.cluster.namespace("workshop")
         self.cluster.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": self._named("operator")})
         self.kubeconfig = self.cluster.kubeconfig_for("operator", self.home)
@@ -35,12 +35,12 @@ class Workshop:
 
     def start(self, *flags):
         own = ("--kubeconfig", self.kubeconfig, "--health-probe-bind-address", self.address)
-        self.operator = self.lab.operator(gadgets.NAME, *own, *flags, env=self.env)
+        self.operator = self.lab.operator(self.module.NAME, *own, *flags, env=self.env)
         self.operator.wait_until(lambda: fetch(self.address, "readyz")[0] == 200)
         return self.operator
 
     def grant(self, without=("", "")):
-        [needed] = rules({gadgets.controller: Settings()}).values()
+        [needed] = rules({self.module.controller: Settings()}).values()
         kept = [
             each._replace(verbs=[verb for verb in each.verbs if (verb, each.resource) != without]) for each in needed
         ]
@@ -56,10 +56,10 @@ class Workshop:
             self.grant()
 
     def make(self, name, namespace, **spec):
-        self.cluster.apply(gadgets.manifest(name, namespace, **spec))
+        self.cluster.apply(self.module.manifest(name, namespace, **spec))
 
     def get(self, name, namespace):
-        return self.cluster.get(Gadget.KIND, name, namespace)
+        return self.cluster.get(self.kind, name, namespace)
 
     def reaches(self, name, namespace, reason="Succeeded"):
         def shown():
@@ -74,9 +74,9 @@ class Workshop:
     def close(self):
         if self.operator:
             self.operator.stop()
-        for gadget in self.cluster.list(Gadget.KIND):
+        for gadget in self.cluster.list(self.kind):
             name, namespace = gadget["metadata"]["name"], gadget["metadata"]["namespace"]
-            drop_finalizers(self.cluster, Gadget.KIND, name, namespace)
+            drop_finalizers(self.cluster, self.kind, name, namespace)
             self.cluster.delete(gadget)
         self.cluster.delete(self.binding)
         self.cluster.delete(self.role)
