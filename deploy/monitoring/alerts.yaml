@@ -76,6 +76,30 @@ groups:
           summary: "{{ $labels.controller }} holds up the deletion of {{ $value }} objects."
           description: Run `perdure explain` on them before you remove a finalizer, or what they own will leak.
 
+      - alert: PerdureRunFailed
+        # A run may fail before its replica is first scraped, which increase() alone would not count.
+        expr: |
+          sum by (cluster, namespace, job, controller, procedure) (
+            increase(perdure_runs_total{outcome="failed"}[1h]) > 0
+            or perdure_runs_total{outcome="failed"} > 0 unless perdure_runs_total{outcome="failed"} offset 1h
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: A run of the procedure {{ $labels.procedure }} of {{ $labels.controller }} has failed, and was rolled back.
+          description: The Warning Event ProcedureFailed names its object, and `perdure explain` shows the cause.
+
+      - alert: PerdureRunStuck
+        # An action is retried for ever unless its author says otherwise, so such a run never counts as failed.
+        expr: |
+          sum by (cluster, namespace, job, controller, procedure) (
+            max by (cluster, namespace, job, controller, procedure, state) (perdure_open_runs{state=~"Retrying|Stalled"})
+          ) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} runs of the procedure {{ $labels.procedure }} of {{ $labels.controller }} cannot go on."
+          description: Find them with `perdure status -A --stuck`, then run `perdure explain`.
+
       - alert: PerdureBacklog
         expr: max by (cluster, namespace, job, controller) (perdure_queue_depth) > 100
         for: 15m

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Sequence
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import get_args
 
 from perdure.durable.messages import Phase
 from perdure.engine.binding import Binding
+from perdure.engine.procedures import onlooker
 from perdure.kube.informer import Informer
+from perdure.objects.kind import Json
 from perdure.runtime.wakes.watcher import Watcher
-from perdure.telemetry.metrics import Gauges, Series
+from perdure.telemetry.metrics import RUNS, Gauges, Series
+
+_MOST_OBJECTS = 200
 
 
 def of_watches(gauges: Gauges, bindings: Sequence[Binding]) -> None:
@@ -53,6 +58,40 @@ def of_workflows(gauges: Gauges, watchers: Sequence[Watcher], temporal_up: Calla
 def of_controller(gauges: Gauges, binding: Binding) -> None:
     for own in binding.controller.gauges:
         gauges.add(own.name, own.description, partial(_when_synced, binding, partial(own.read, binding)))
+    if binding.controller.workflow.procedures:
+        _of_procedures(gauges, binding)
+
+
+def _of_procedures(gauges: Gauges, binding: Binding) -> None:
+    """They are read from the records, so a restart loses nothing."""
+    controller = binding.controller
+    labels = {name: {"controller": controller.name, "procedure": name} for name in controller.workflow.procedures}
+
+    def objects() -> Iterator[Json]:
+        return filter(binding.may_need_workflow, binding.informers[controller.kind].store.objects.snapshot())
+
+    def states() -> Series:
+        runs = (each for obj in objects() for each in onlooker.open_runs(controller, obj))
+        counts = Counter((scene.procedure.name, onlooker.state_of(scene, run)) for scene, run in runs)
+        return [(counts[name, state], {**labels[name], "state": state}) for name in labels for state in onlooker.STATES]
+
+    def successes() -> Series:
+        times: defaultdict[tuple[str, bool], list[tuple[float, str]]] = defaultdict(list)
+        for record in (each for obj in objects() for each in onlooker.own_records(controller, obj)):
+            if record.procedure in labels and (record.last or record.run):
+                times[record.procedure, bool(record.schedule)].append((record.succeeded, record.object))
+        for (name, scheduled), found in times.items():
+            for at, title in heapq.nsmallest(_MOST_OBJECTS, found):
+                yield at, {**labels[name], "scheduled": str(scheduled).lower(), "object": title}
+
+    gauges.add("perdure_open_runs", "Open runs of procedures, by state.", partial(_when_synced, binding, states))
+    gauges.add(
+        "perdure_run_last_success_timestamp_seconds",
+        "When an object's last successful run ended, or 0, for the objects that have gone longest without one.",
+        partial(_when_synced, binding, successes),
+    )
+    for each in labels.values():  # or a failure after a restart might look like the one before it
+        RUNS.add(0, {**each, "outcome": "failed"})
 
 
 def _when_synced(binding: Binding, read: Callable[[], Series]) -> Series:

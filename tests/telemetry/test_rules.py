@@ -14,6 +14,8 @@ from tests.telemetry.monitoring import ALERTS, alerts, panel_queries
 OBJECTS = 'perdure_objects{controller="sesame",phase="%s",deleting="%s",instance="a"}'
 WAITS = 'temporal_workflow_task_schedule_to_start_latency_seconds_bucket{le="%s",instance="a"}'
 FAILED = 'temporal_workflow_task_execution_failed_total{instance="a"}'
+RUNS = 'perdure_runs_total{controller="mills",procedure="grind",outcome="%s",instance="a"}'
+OPEN = 'perdure_open_runs{controller="mills",procedure="grind",state="%s",instance="a"}'
 FIRING = 'count by (alertname) (ALERTS{alertstate="firing"})'
 
 # An hour of two replicas, of which one is unwell. One workflow task failed once, and some objects wait.
@@ -33,6 +35,11 @@ CALM = {
     WAITS % "30": "0+10x60",
     WAITS % "+Inf": "0+10x60",
     FAILED: "_x45 1x15",
+    RUNS % "failed": "0x60",
+    RUNS % "aborted": "_x30 1x30",
+    RUNS % "succeeded": "0+1x60",
+    OPEN % "AwaitingApproval": "1x60",
+    OPEN % "Retrying": "0x50 1x10",
 }
 TROUBLES = {
     "PerdureAbsent": {'perdure_temporal_up{instance="a"}': "1x10", 'perdure_temporal_up{instance="b"}': "1x10"},
@@ -46,6 +53,8 @@ TROUBLES = {
         OBJECTS % ("Retrying", "true"): "1x45 0x15",
         OBJECTS % ("Suspended", "true"): "0x45 1x15",
     },
+    "PerdureRunFailed": {RUNS % "failed": "0x58 1x1"},
+    "PerdureRunStuck": {OPEN % "Retrying": "1x45 0x15", OPEN % "Stalled": "0x45 1x15"},
     "PerdureBacklog": {'perdure_queue_depth{instance="a"}': "5000x60"},
     "PerdureWorkersSlow": {WAITS % "1": "0x60"},
 }
@@ -115,6 +124,12 @@ def test_installs_that_share_a_prometheus_are_told_apart(promtool, label):
     counted = case(series, re.sub(r"\$(job|controller)", ".*", panel), {"{}": 18})
     cases = [beside_a_calm_one(name) for name in TROUBLES if name != "PerdureAbsent"]
     promtool("test", {"rule_files": [str(ALERTS)], "tests": [*cases, counted]})
+
+
+def test_a_failed_run_counts_before_the_first_scrape_and_after_a_restart(promtool):
+    cases = [firing(CALM | {RUNS % "failed": values}, "PerdureRunFailed") for values in ("_x60 1", "1x20 0x20 1x20")]
+    cases += [firing(CALM | {RUNS % "failed": values}) for values in ("3x60", "_x30 0x30", "3x30 0x30")]
+    promtool("test", {"rule_files": [str(ALERTS)], "tests": cases})
 
 
 def test_the_alerts_and_the_dashboards_queries_are_valid(promtool):
