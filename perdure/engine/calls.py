@@ -26,7 +26,7 @@ from perdure.objects.errors import ApiError
 from perdure.objects.fields import annotations_of, version_of
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.names import CLAIM, PREFIX, REVISION, runs_among
-from perdure.objects.runs import epochs
+from perdure.objects.runs import epochs, records_of
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
 from perdure.sdk.steps import remove_finalizer
@@ -50,6 +50,11 @@ def action_step(procedure: str, action: str, *, undo: bool = False) -> str:
 
 def is_action(step: str) -> bool:
     return "/" in step
+
+
+def open_actions(controller: Controller, obj: Json) -> set[str]:
+    runs = ((record.procedure, record.run) for record in records_of(controller.name, obj) if record.run)
+    return {action_step(procedure, action, undo=run.undoing) for procedure, run in runs for action in run.at}
 
 
 @dataclass

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from perdure.engine.calls import is_action
 from perdure.engine.lookups import Lookups
 from perdure.engine.rehearsal import Check, Rehearsal, Work
 from perdure.kube.informer import Informer
@@ -13,7 +14,7 @@ from perdure.objects.kind import Json, Key, Kind
 from perdure.sdk import slips
 from perdure.sdk.access import Call, Write
 from perdure.sdk.context import Context
-from perdure.sdk.steps import StepFunction
+from perdure.sdk.steps import TRACK, StepFunction
 
 
 class _Trial(Check):
@@ -50,7 +51,8 @@ async def run_guarded(access: Lookups, ctx: Context[Any, Any], run: StepFunction
     await access.follow_calls(ctx)
     binding.blockers.require_rested(slot)
     with binding.blockers.watching(slot):
-        if binding.restless.suspects(slot):
+        # An action cannot be rehearsed, and what `TRACK` notes rightly holds the time.
+        if binding.restless.suspects(slot) and not (is_action(access.step) or access.step == TRACK):
             writes = [await _first_write(access, ctx, run) for _ in range(2)]
             binding.restless.compare(slot, *writes)
         try:

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from perdure.durable.messages import Wake
+from perdure.engine.calls import is_action, open_actions
 from perdure.objects.errors import ApiError
 from perdure.objects.fields import is_selected, selector, version_of
 from perdure.objects.index import Index
@@ -84,14 +85,25 @@ class Lookout:
             before, marks = marks, binding.marks()
             stamps = {read: found for read, found in stamps.items() if read.cached} if before == marks else {}
             for (key, step), reads in list(self._readers.items()):
+                if not self._is_wanted(key, step, reads):
+                    continue
                 for read in reads.keys() - stamps.keys():
                     stamps[read] = await self._stamp(read)
                 moved = [read.kind.name for read, was in reads.items() if stamps[read] not in (None, was)]
-                over = key not in binding.informers[binding.controller.kind].store.objects
-                if moved and not over and self._readers.get((key, step)) is reads:
-                    over = await wake(key, step, Wake(causes=[f"a change of a {moved[0]}"], versions=binding.marks()))
-                if over and self._readers.get((key, step)) is reads:
-                    del self._readers[key, step]
+                if moved and self._is_wanted(key, step, reads):
+                    woken = await wake(key, step, Wake(causes=[f"a change of a {moved[0]}"], versions=binding.marks()))
+                    if woken and self._readers.get((key, step)) is reads:
+                        del self._readers[key, step]
+
+    def _is_wanted(self, key: Key, step: str, reads: Mapping[Read, int]) -> bool:
+        """Forgets the reads of an object that has gone, and of an action that has ended."""
+        if self._readers.get((key, step)) is not reads:
+            return False
+        controller = self._binding.controller
+        obj = self._binding.get(controller.kind, key.name, key.namespace) if not key.kind else None
+        if obj is None or (is_action(step) and step not in open_actions(controller, obj)):
+            del self._readers[key, step]
+        return (key, step) in self._readers
 
     async def _stamp(self, read: Read) -> int | None:
         await asyncio.sleep(0)

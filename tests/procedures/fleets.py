@@ -295,6 +295,41 @@ async def meddling(run):
     await run.until("meddle", lambda ctx: ctx.set_status({"x": 1}))
 
 
+@script
+async def blocking(run):
+    time.sleep(4.5)
+    await do(run, "after")
+
+
+@script
+async def gathered(run):
+    await asyncio.gather(do(run, "one"), do(run, "two"))
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(do(run, "three"))
+        tasks.create_task(do(run, "four"))
+
+
+def slowly_true(ctx):
+    time.sleep(0.3)
+    return True
+
+
+@script
+async def steady(run):
+    await run.until("steady", slowly_true, hold=600, every=0.2)
+
+
+async def has_login(ctx):
+    return bool(await ctx.get(SECRET, "login"))
+
+
+@script
+async def reading(run):
+    await run.do("read", has_login)
+    await run.approval("go", "Go on?")
+    await run.until("login", has_login)
+
+
 @procedure(inputs=lambda fleet: fleet.spec.version, group="members")
 async def upgrade(run):
     await SCRIPTS[run.obj.spec.script](run)

@@ -99,6 +99,26 @@ def test_an_outside_condition_is_polled(it):
     it.ready()
 
 
+def test_a_slow_condition_that_stays_true_keeps_its_hold(it):
+    it.upgrade("steady").at("steady")
+    held = eventually(lambda: it.record().run.entries["steady"].held)
+    consistently(lambda: it.record().run.entries["steady"].held == held, 2)
+
+
+def test_what_no_watch_covers_is_polled_only_for_an_open_action(it):
+    it.upgrade("reading").shows("Reconciling", "AwaitingApproval")
+    audit = it.cluster.audit()
+    consistently(lambda: not [each for each in audit.requests(it.namespace) if each.resource == "secrets"], 11)
+    it.approve().says("Reconciling", "is at login")
+    it.cluster.create(manifest(SECRET, "login", it.namespace))
+    it.ready()
+
+
+def test_actions_in_tasks_are_done_in_turn(it):
+    it.upgrade("gathered").ready()
+    assert it.did() == ["one", "two", "three", "four"]
+
+
 def test_a_sleep_keeps_its_deadline(it):
     it.upgrade("nap").at("nap")
     it.skip(3000)
@@ -186,6 +206,11 @@ def test_a_mistake_is_named_and_the_run_can_be_aborted(it, script, said):
     assert "hunter2" not in str(it.get()) and not {"second", "after"} & set(it.did())
     it.abort()
     it.shows("Stalled", "RolledBack")
+
+
+def test_a_function_that_blocks_the_event_loop_is_named(it):
+    assert "fleets.upgrade blocks the event loop" in it.upgrade("blocking").shows("Stalled", "ControllerBug")
+    it.edit(script="roll")
 
 
 def test_a_bug_is_shown_and_retried_and_undoes_nothing(it):

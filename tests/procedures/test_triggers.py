@@ -37,11 +37,16 @@ def test_a_run_finishes_with_its_own_inputs(it):
 
 def test_each_new_request_counts_once(it):
     it.settled()
-    for count, text in enumerate(["nightly/1", "nightly/2"], 1):
-        it.annotate({"perdure.io/start": text})
+    for count in range(1, 6):
+        it.annotate({"perdure.io/start": f"nightly/{count}"})
         it.ended("nightly", count)
     it.annotate({"perdure.io/start": "nightly/1"})
-    consistently(lambda: it.did() == ["dump", "dump"], A_MOMENT)
+    consistently(lambda: it.did() == ["dump"] * 5, A_MOMENT)
+
+
+def test_a_schedule_can_be_changed_again_and_again(it):
+    for minute in range(6):
+        it.settled(backups=f"{minute} 0 29 2 *")
 
 
 def test_a_request_for_no_procedure_is_answered(it):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import time
 from collections.abc import Hashable
 from typing import Any
 
@@ -26,11 +27,12 @@ from perdure.sdk.run import Intent
 
 SECONDS = 30
 
+_HANGING = SECONDS - 1
 _AFTER_FAILURE = 5
 _SHORTEST_INTERVAL = 0.2
 
-_unanswered: set[Hashable] = set()
-"""A thread cannot be cancelled, and those of a condition that hangs must not pile up."""
+_unanswered: dict[Hashable, float] = {}
+"""Since when. A thread cannot be cancelled, and those of a condition that hangs must not pile up."""
 
 
 class _Asking(Check):
@@ -68,17 +70,18 @@ class Conditions:
     async def _ending(self, scene: Scene, intent: Intent, results: list[object]) -> Ending:
         outer, condition, step = self._access, intent.function, action_step(scene.procedure.name, intent.name)
         access, slot = _Asking(outer.binding, outer.key, outer.versions), (scene.raw["metadata"]["uid"], step)
-        access.mask, access.unreachable = outer.mask, outer.unreachable
+        access.mask, access.unreachable, asked_at = outer.mask, outer.unreachable, time.monotonic()
 
         def in_thread(*args: object) -> object:
-            _unanswered.add(slot)
+            _unanswered.setdefault(slot, asked_at)
             try:
                 return condition(*args)
             finally:
-                _unanswered.discard(slot)
+                if _unanswered.get(slot) == asked_at:
+                    _unanswered.pop(slot, None)
 
         async def run(ctx: Context[Any, Any]) -> None:
-            if slot in _unanswered:
+            if _unanswered.get(slot, asked_at) < asked_at - _HANGING:
                 raise Failed("it has not answered since it was last asked")
             slips.require_no_idle_calls(condition)
             try:

@@ -15,8 +15,9 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any, NoReturn, TypeVar
 
-from perdure.base.errors import Slip
+from perdure.base.errors import Slip, Waiting
 from perdure.base.origin import place, within
+from perdure.engine.blocking import Blockers
 from perdure.engine.procedures.arguments import require_sound
 from perdure.engine.procedures.blocks import in_finally
 from perdure.engine.procedures.scene import Scene
@@ -57,6 +58,7 @@ class _Branch:
         self.begun, self.barred = True, False
 
 
+_blockers = Blockers()
 _state = inspect.getcoroutinestate
 _branch: ContextVar[_Branch] = ContextVar("branch")
 
@@ -78,7 +80,7 @@ class Trace:
     @classmethod
     async def of(cls, scene: Scene, run: OpenRun, ctx: Context | None = None, *, skipping: bool = False) -> Trace:
         self = cls(run, skipping=skipping)
-        task = asyncio.ensure_future(self._call(scene, ctx or scene.ctx))
+        task = asyncio.ensure_future(self._guarded(scene, ctx or scene.ctx))
         try:
             await asyncio.wait([task, self._stuck], timeout=_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -130,6 +132,18 @@ class Trace:
         if failure:
             parent.told |= self._is_news(failure)
             raise failure
+
+    async def _guarded(self, scene: Scene, ctx: Context[Any, Any]) -> None:
+        """A rollback needs the function to find each `undo`, whatever that costs."""
+        slot = scene.raw["metadata"].get("uid"), scene.procedure.name
+        try:
+            if not self._run.leaving:
+                _blockers.require_rested(slot)
+        except Waiting as resting:
+            self.mistake = Slip(f"{resting.message}, as run.do does")
+        else:
+            with _blockers.watching(slot):
+                await self._call(scene, ctx)
 
     async def _call(self, scene: Scene, ctx: Context[Any, Any]) -> None:
         async def call(function: Callable[[Run[Any, Any, Any]], Awaitable[object]]) -> object:
