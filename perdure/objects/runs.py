@@ -40,7 +40,7 @@ class Entry(BaseModel, frozen=True, defer_build=True):
     error: str = ""
     """Why it has failed."""
     undo: int = 0
-    """If it has an `undo`: which of the run's `specs` it was reached with, counted from 1."""
+    """If it has an `undo`: which of the run's `views` it was reached with, counted from 1."""
     undone: bool = False
     timeout: float = 0
     """Of a milestone, whose withdrawal gets as long."""
@@ -98,8 +98,8 @@ class OpenRun(BaseModel, defer_build=True):
     entries: dict[str, Entry] = Field(default_factory=dict)
     at: list[str] = Field(default_factory=list)
     """The open actions that the function has reached or, in a rollback, the one that is being taken back."""
-    specs: list[Any] = Field(default_factory=list)
-    """With which the function is called again to find an `undo`, whose arguments must be those of its action."""
+    views: list[Json] = Field(default_factory=list)
+    """The object as the actions that have an `undo` saw it."""
     kept: int = 0
     """So many entries came before a `commit`."""
     outcome: Outcome = "succeeded"
@@ -211,7 +211,7 @@ class Record(BaseModel, defer_build=True):
         """A copy that may be changed. One that was read is shared."""
         record = self.model_copy(update={"starts": self.starts[:]})
         if run := self.run:
-            record.run = run.model_copy(update={"entries": dict(run.entries), "specs": run.specs[:]})
+            record.run = run.model_copy(update={"entries": dict(run.entries), "views": run.views[:]})
         return record
 
     def text(self) -> str:

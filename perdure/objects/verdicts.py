@@ -137,3 +137,12 @@ def _with_standard(conditions: Sequence[Json], verdict: Json) -> list[Json]:
     conditions = [each for each in conditions if each.get("type") not in stale]
     conditions = with_condition(conditions, {**said, "type": "Ready", "status": str(not abnormal)})
     return with_condition(conditions, {**said, "type": abnormal, "status": "True"}) if abnormal else conditions
+
+
+def unreported(obj: Json) -> Json:
+    """The object without what a report writes into its status."""
+    status = obj.get("status")
+    rest = status and {
+        name: status[name] for name in status if name not in ("conditions", "observedGeneration", SIGNATURE)
+    }
+    return {**obj, "status": rest or None}

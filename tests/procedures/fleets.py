@@ -14,6 +14,7 @@ from perdure import (
     Model,
     Refused,
     Resource,
+    Status,
     Waiting,
     Watch,
     Workflow,
@@ -40,8 +41,13 @@ class FleetSpec(Model):
     label: str = "x"
 
 
+class FleetStatus(Status):
+    primary: str = ""
+
+
 class Fleet(Resource, group=GROUP):
     spec: FleetSpec
+    status: FleetStatus
 
 
 @contextlib.contextmanager
@@ -225,6 +231,8 @@ async def bulky(run):
 @script
 async def labelled(run):
     await run.do("fence", act, f"fence-{run.obj.spec.label}", undo=take_back)
+    await run.approval("next", "Go on?")
+    await run.do("demote", act, f"demote-{run.obj.status.primary}", undo=take_back)
     await run.approval("go", "Go on?")
 
 

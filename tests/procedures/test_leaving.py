@@ -53,10 +53,17 @@ def test_an_undo_is_retried(it, how):
 
 
 def test_an_undo_gets_the_arguments_of_its_action(it):
-    it.upgrade("labelled", label="old").at("go")
+    def promote(member):
+        it.cluster.patch_status(it.kind, it.name, it.namespace, {"primary": member})
+
+    it.upgrade("labelled", "fail-fence-typo", label="typo").says("Reconciling", "is away")
+    it.edit(label="old").at("next")
+    promote("a")
+    it.approve("next").at("go")
+    promote("b")
     it.edit(label="new").abort()
     it.ended()
-    assert it.did() == ["fence-old", "undo-fence-old"]
+    assert it.did() == ["fence-old", "demote-a", "undo-demote-a", "undo-fence-old"]
 
 
 def test_nothing_before_a_commit_is_undone(it):

@@ -14,6 +14,7 @@ from perdure.base.origin import within
 from perdure.base.redaction import secrets_in
 from perdure.base.report import ALSO, PROCEDURE
 from perdure.durable.run_messages import LARGEST_RESULT, Returned, RunWake
+from perdure.engine.procedures import views
 from perdure.engine.procedures.scene import Scene, note_of
 from perdure.engine.procedures.trace import result_type
 from perdure.objects import verdicts
@@ -23,7 +24,6 @@ from perdure.sdk.run import Intent
 
 _LATE_SECONDS = 5
 _REPRIEVE_SECONDS = 10
-_LARGEST_SPECS = 32_000
 
 
 class Answer(NamedTuple):
@@ -59,16 +59,7 @@ def begun(scene: Scene, record: Record, run: OpenRun, intent: Intent) -> Entry:
         return entry.but(due=scene.now + intent.seconds)
     if kind == "approval":
         return entry.but(note=note_of(intent.text))
-    return entry.but(undo=spec_number(scene, run)) if intent.undo else entry
-
-
-def spec_number(scene: Scene, run: OpenRun) -> int:
-    spec = scene.raw.get("spec")
-    if spec not in run.specs and stored.size([*run.specs, spec]) > _LARGEST_SPECS:
-        spec = None
-    if spec not in run.specs:
-        run.specs.append(spec)
-    return run.specs.index(spec) + 1
+    return entry.but(undo=views.note(scene, run)) if intent.undo else entry
 
 
 def updated(scene: Scene, record: Record, run: OpenRun, intent: Intent, news: News, answer: Answer | None) -> Entry:
@@ -83,7 +74,8 @@ def updated(scene: Scene, record: Record, run: OpenRun, intent: Intent, news: Ne
     if (run.leaving and not intent.cleans_up) or (scene.deleting and kind == "approval"):
         return entry.closed(scene.stamp, error=run.cause)
     if kind in ("do", "workflow"):
-        return rearmed(scene, entry, news.wake)
+        entry = rearmed(scene, entry, news.wake)
+        return entry.but(undo=views.note(scene, run)) if entry.calling and intent.undo else entry
     if kind == "until":
         entry = entry.but(held=0, due=0) if news.wake.lapsed.get(intent.name) == entry.held else entry
         return _timed(scene, _asked(scene, intent, entry, answer)) if answer else entry

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from perdure.durable.run_messages import RunWake
-from perdure.engine.procedures.entries import rearmed, spec_number
+from perdure.engine.procedures import views
+from perdure.engine.procedures.entries import rearmed
 from perdure.engine.procedures.scene import Scene
 from perdure.engine.procedures.trace import Trace
 from perdure.objects.runs import Entry, OpenRun, Record
-from perdure.sdk.context import Context
 from perdure.sdk.run import Intent
 
 
@@ -20,7 +18,7 @@ def begin(scene: Scene, run: OpenRun, trace: Trace | None) -> None:
         if trace is None:
             entry = entry.but(undo=0)
         elif not entry.undo and entry.kind == "do" and (intent := trace.reached.get(name)) and intent.undo:
-            entry = entry.but(undo=spec_number(scene, run))  # a later release has added it
+            entry = entry.but(undo=views.note(scene, run))  # a later release has added it
         run.entries[name] = entry
     run.undoing, run.at, run.back, run.fault = True, [], None, None
 
@@ -51,11 +49,8 @@ async def go_on(scene: Scene, record: Record, run: OpenRun, wake: RunWake) -> bo
 
 
 async def find_undo(scene: Scene, run: OpenRun, name: str) -> Intent | None:
-    """The action as today's code has it. Its arguments may come from the spec, which must be the one that it saw."""
-    number, contexts = run.entries[name].undo, [scene.ctx]
-    if 0 < number <= len(run.specs) and run.specs[number - 1] not in (None, scene.raw.get("spec")):
-        contexts.insert(0, _with_spec(scene.ctx, run.specs[number - 1]))
-    for ctx in contexts:
+    """The action as today's code has it, with the arguments that it was given."""
+    for ctx in filter(None, (views.context(scene, run, run.entries[name].undo), scene.ctx)):
         for skipping in (False, True):
             intent = (await Trace.of(scene, run, ctx, skipping=skipping)).reached.get(name)
             if intent and intent.undo:
@@ -92,7 +87,3 @@ async def _undoing(scene: Scene, run: OpenRun, name: str, back: Entry, wake: Run
         return Entry(began=back.began) if back.kind == "approval" else rearmed(scene, back, wake)
     note = f"this release has no undo for the action {name}. Give that action its `undo` again, or undo it by hand"
     return Entry(kind="approval", began=back.began, state="stalled", note=note)
-
-
-def _with_spec(ctx: Context[Any, Any], spec: Any) -> Context[Any, Any]:
-    return Context(ctx.controller, ctx.settings, ctx.key, ctx.kind, {**ctx.raw, "spec": spec}, ctx._access)

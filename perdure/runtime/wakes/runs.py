@@ -32,6 +32,7 @@ from perdure.objects.errors import ApiError
 from perdure.objects.fields import version_of
 from perdure.objects.kind import Json, Key
 from perdure.objects.runs import Record
+from perdure.objects.verdicts import unreported
 from perdure.runtime.temporal.runs import Runs
 from perdure.runtime.wakes.queue import Entry
 from perdure.runtime.wakes.router import Router
@@ -46,7 +47,6 @@ _AFTER_STIRRING = 1
 _AFTER_FAULT = 10
 _MARGIN = 0.01  # a timer may fire a little early
 _LONGEST_SLEEP = 3600  # timers go by a clock that stands still while the machine sleeps
-_REPORTED = ("conditions", "observedGeneration", "reportedBy")
 
 
 @dataclass(slots=True)
@@ -70,15 +70,8 @@ class _Slot:
 class _Router(Router):
     def _own(self, wake: Wake, old: Json | None, new: Json | None) -> Entry:
         """What a run's own progress changes on its object is nothing that an action could be waiting for."""
-
-        def rest(obj: Json) -> Json:
-            status = obj.get("status")
-            return {
-                **obj,
-                "status": (status and {name: status[name] for name in status if name not in _REPORTED}) or None,
-            }
-
-        return Entry(wake, status_only=bool(old and new and claims_alone_differ(rest(old), rest(new), steady)))
+        quiet = old and new and claims_alone_differ(unreported(old), unreported(new), steady)
+        return Entry(wake, status_only=bool(quiet))
 
 
 class RunDispatcher:
