@@ -14,7 +14,6 @@ from typing import NamedTuple
 from perdure.admin import targets
 from perdure.admin.fleet import Fleet
 from perdure.admin.selection import Choice
-from perdure.base.digest import digest
 from perdure.base.errors import UsageError
 from perdure.base.text import clip, instead_of
 from perdure.engine.procedures import onlooker, triggers
@@ -146,7 +145,7 @@ class Requests:
         self._obj = obj
 
     def _start_is_unheard(self) -> bool:
-        asked, heard = triggers.requested(self._obj), digest(self._value(START))
+        asked, heard = triggers.requested(self._obj), triggers.request_mark(self._obj)
         records = [record for record in self._records() if record.procedure == asked]
         return asked in self._procedures and not any(heard in record.starts for record in records)
 

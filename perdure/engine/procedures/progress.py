@@ -40,7 +40,7 @@ async def next_record(scene: Scene, record: Record, run_id: str, news: News) -> 
     notice_leaving(scene, record, run)
     succeeded = not run.undoing and await _go_on(scene, record, run, news)
     if succeeded or (run.undoing and await rollback.go_on(scene, record, run, news.wake)):
-        _end(scene, record, run)
+        end(scene, record, run)
     return record
 
 
@@ -155,7 +155,7 @@ def _verdict(scene: Scene, trace: Trace) -> tuple[str, Fault | None]:
     return (note_of(errors[0]) or "it was refused") if errors else "", None
 
 
-def _end(scene: Scene, record: Record, run: OpenRun) -> None:
+def end(scene: Scene, record: Record, run: OpenRun) -> None:
     if not run.leaving:
         record.succeeded = scene.stamp
         if run.changes:

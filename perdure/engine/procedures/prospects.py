@@ -44,6 +44,6 @@ def purpose(run: OpenRun) -> str:
 
 
 def _after(scene: Scene, record: Record, run: OpenRun) -> Scene:
-    progress._end(scene, record, run)
+    progress.end(scene, record, run)
     obj = patched(scene.raw, {"metadata": {"annotations": {scene.annotation: record.text()}}})
     return scene_on(scene.ctx.controller, record.procedure, obj)

@@ -24,6 +24,11 @@ def requested(obj: Json) -> str:
     return annotations_of(obj).get(START, "").partition("/")[0].strip()
 
 
+def request_mark(obj: Json) -> str:
+    """What a record keeps of that annotation, once it has been heard."""
+    return digest(annotations_of(obj).get(START, "").strip())
+
+
 def tended(scene: Scene) -> Record:
     """A draft of the record that has taken note of the object as it is now."""
     record = scene.record.draft() if scene.record else _first(scene)
@@ -32,7 +37,7 @@ def tended(scene: Scene) -> Record:
     schedule = digest(scene.valid_schedule) if scene.valid_schedule else ""
     if record.schedule != schedule:  # the times of a new schedule that have passed were never missed
         record.schedule, record.cursor = schedule, scene.now if schedule else 0
-    start = digest(annotations_of(scene.raw).get(START, "").strip())
+    start = request_mark(scene.raw)
     if requested(scene.raw) == scene.procedure.name and start not in record.starts:
         record.starts, record.requests = [*record.starts, start][-_REMEMBERED_STARTS:], record.requests + 1
     if record.rejected and scene.surely_differs(record.rejected.inputs):
