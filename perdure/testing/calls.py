@@ -65,6 +65,10 @@ class Call:
     def write(self) -> bool:
         return self.verb in _WRITES.values() and "dryRun" not in self.query
 
+    @property
+    def succeeded(self) -> bool:
+        return self.status is not None and self.status < 300
+
     @cached_property
     def json(self) -> Json:
         """The request's body, or nothing if that is not a JSON object."""
@@ -100,6 +104,8 @@ class Rule:
     times: int | None
     _end: Callable[[Rule], None] = field(repr=False)
     answer: tuple[int, bytes, Mapping[str, str]] = field(default=(0, b"", {}), repr=False)
+    successful: bool = False
+    """It lets the server's refusals pass, and they use up none of its `times`."""
     hits: list[Call] = field(default_factory=list)
     """The requests that it has been applied to. A reply counts once the server has given it."""
     events: list[bytes] = field(default_factory=list, repr=False)

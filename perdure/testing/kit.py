@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, Unpack
 
 from perdure.objects.kind import Json
 from perdure.objects.runs import PastRun
@@ -16,6 +16,7 @@ from perdure.runtime import loader
 from perdure.runtime.settings import ClusterSettings
 from perdure.testing import workloads
 from perdure.testing.faults import FaultReport, Scenario, check_faults
+from perdure.testing.faults.plan import Options
 from perdure.testing.flags import pick
 from perdure.testing.lifecycle import Lifecycle
 from perdure.testing.waiting import eventually
@@ -122,38 +123,45 @@ class Kit:
         change: Json | None = None,
         existing: Sequence[Json] = (),
         outside: Callable[[str], object] | None = None,
+        time_out: str | Sequence[str] = (),
         flags: Sequence[str | Path] = (),
         env: Mapping[str, str | Path] | None = None,
-        sample: int | None = None,
+        **options: Unpack[Options],
     ) -> FaultReport:
         """Fails unless the controller survives every fault of the harness, such as a crash at each write.
 
         Given a manifest, it has that object created, patched with `change` and deleted, each time in a new namespace.
         That namespace's name replaces the word NAME in both. `outside` is given it too, and returns what the outside
-        systems hold for it. `sample` tries only so many faults of each kind. Operators that `run` started are stopped.
+        systems hold for it. The `options` are those of the function `check_faults`, such as `sample`. Operators that
+        `run` started are stopped.
+
+        A procedure's approvals are given, and its waits are skipped. The actions named in `time_out` time out instead.
 
         The `existing` manifests are applied before each run. If they need controllers, name those too, with commas:
         they run apart from the one for the manifest's kind, and suffer no fault.
         """
         __tracebackhide__ = True
-        if not isinstance(scenario, dict) and (change or existing or outside or flags):
-            raise TypeError("`change`, `existing`, `outside` and `flags` go with a manifest: a Scenario has its own")
+        if not isinstance(scenario, dict) and (change or existing or outside or time_out or flags):
+            raise TypeError(
+                "`change`, `existing`, `outside`, `time_out` and `flags` go with a manifest, not a Scenario"
+            )
         self._operators.close()
         if not isinstance(scenario, dict):
-            return check_faults(self.lab, controller, scenario, sample=sample, env=_importing(env))
+            return check_faults(self.lab, controller, scenario, env=_importing(env), **options)
 
         names = _tested_first(_names(controller), scenario)
         tested, *others = loader.load(names)
         theirs = {name: field for each in others for name, field in each.settings.model_fields.items()}
         _, own = pick(flags, {name: theirs[name] for name in theirs.keys() - tested.settings.model_fields.keys()})
         needed = [existing] if isinstance(existing, dict) else list(existing)
-        lifecycle = Lifecycle([tested, *others], scenario, change or {}, needed, outside, own)
+        late = [time_out] if isinstance(time_out, str) else time_out
+        lifecycle = Lifecycle([tested, *others], scenario, change or {}, needed, outside, own, late)
         with self._operators:
             if others:
                 lifecycle.prepare(self.lab)  # they may watch the kind under test
                 variables, _ = pick(flags, theirs | ClusterSettings.model_fields)
                 self.run(",".join(names[1:]), env={**(env or {}), **variables})
-            return check_faults(self.lab, names[0], lifecycle, sample=sample, env=_importing(env))
+            return check_faults(self.lab, names[0], lifecycle, env=_importing(env), **options)
 
     def _steer(self, manifest: Json, timeout: float) -> Steering:
         from perdure.testing.steering import Steering

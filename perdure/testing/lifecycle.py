@@ -9,13 +9,14 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from perdure.apis.builtin import CONFIG_MAP, NAMESPACE, SECRET
-from perdure.objects.fields import TIME_PATTERN, dig
+from perdure.objects.fields import TIME_PATTERN, condition_of, dig
 from perdure.objects.kind import LOCAL, Json, Key, Kind
-from perdure.objects.names import PREFIX
+from perdure.objects.names import APPROVE, PREFIX, SKIP
+from perdure.objects.runs import Record
 from perdure.objects.secrets import FINGERPRINT, fingerprint, is_secret
 from perdure.sdk.controller import Controller
 from perdure.sdk.ownership import title
-from perdure.testing import workloads
+from perdure.testing import runs, workloads
 from perdure.testing.existing import NAME, Existing, has_name, named
 from perdure.testing.workloads import not_ready
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _VOLATILE = {"resourceVersion", "generation", "observedGeneration", "managedFields", "lastTransitionTime"}
 _ALLOCATED = {"clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort", "deprecated.daemonset.template.generation"}
+_PLAYED = {APPROVE, SKIP}  # the harness sets them, unless a short wait ends first
 _UID_OR_TIME = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|" + TIME_PATTERN)
 
 
@@ -41,7 +43,9 @@ class Lifecycle:
         existing: Sequence[Json],
         outside: Callable[[str], object] | None,
         flags: Sequence[str],
+        time_out: Sequence[str] = (),
     ) -> None:
+        self._time_out = time_out
         self._controllers, self._flags, self._needed = controllers, flags, existing
         self._manifest, self._patch, self._outside = manifest, patch, outside
         self._kind, watched = controllers[0].kind, controllers[0].watched
@@ -79,14 +83,17 @@ class Lifecycle:
 
     def converged(self, lab: Lab, name: str, phase: str) -> bool:
         obj = self._get(lab, name)
+        running = obj and runs.hurry(lab.cluster, obj, self._time_out)
         if phase == "delete":
             return obj is None and not any(self._children(lab, kind, name) for kind in self._written)
-        if obj and not_ready(obj):
-            workloads.pretend_running(lab.cluster, obj)
-        return not not_ready(obj)
+        if obj and (running or not_ready(obj)):
+            runs.play_kubelet(lab.cluster, obj, self._time_out)
+        return bool(obj and not running and self._has_settled(obj))
 
     def snapshot(self, lab: Lab, name: str) -> object:
-        state = {"object": self._get(lab, name), "outside": self._outside and self._outside(name)}
+        subject = self._get(lab, name)
+        state = {"object": subject, "outside": self._outside and self._outside(name)}
+        state |= {f"procedure {record.procedure}": _gist(record) for record in runs.records(subject)}
         for kind in self._written:
             beside = lab.cluster.list(kind, self._home.replace(NAME, name)) if kind.namespaced else ()
             for obj in (*beside, *self._children(lab, kind, name)):
@@ -94,11 +101,14 @@ class Lifecycle:
                 hidden = {"data": sorted(obj.get("data") or ())} if is_secret(kind) else {}
                 state[title(kind, obj)] = {**obj, **hidden, "status": None}
         text = json.dumps(_comparable(state))
+        for cause in (record.last.cause for record in runs.records(subject) if record.last):
+            # What an action was waiting for when it timed out is a matter of chance.
+            text = text.replace(json.dumps(cause)[1:-1], json.dumps("".join(cause.partition("timed out")[:2]))[1:-1])
         # Fingerprints differ between runs, so each current one gives way to its object's name. A stale one stays.
         for kind in (CONFIG_MAP, SECRET) if FINGERPRINT in text else ():
             for obj in lab.cluster.list(kind, self._home.replace(NAME, name)):
                 text = text.replace(fingerprint(kind, obj), f"the fingerprint of {title(kind, obj)}")
-        return json.loads(_UID_OR_TIME.sub("*", text.replace(name, NAME)))
+        return json.loads(_UID_OR_TIME.sub("*", text.replace(name, NAME)), object_pairs_hook=_keeping_all)
 
     def cleanup(self, lab: Lab, name: str) -> None:
         from perdure.lab import ApiError
@@ -107,6 +117,16 @@ class Lifecycle:
         with suppress(ApiError):  # as a rule it has gone
             lab.cluster.patch(*self._place(name), {"metadata": {"finalizers": None}})
         self._existing.remove(name)
+
+    def _has_settled(self, obj: Json) -> bool:
+        """A change that was rolled back has had all the effect that it will have."""
+        from perdure.testing import outlook
+
+        tested = self._controllers[:1]
+        if outlook.unheard(tested, obj) or outlook.due(tested, obj):
+            return False
+        current = dig(obj, "status", "observedGeneration") == obj["metadata"]["generation"]
+        return not not_ready(obj) or (current and condition_of(obj, "Stalled").get("reason") == "RolledBack")
 
     def _key(self, name: str) -> Key:
         own = dig(self._manifest, "metadata", "name") or name
@@ -123,9 +143,26 @@ class Lifecycle:
         return workloads.children_of(lab.cluster, kind, self._key(name))
 
 
+def _gist(record: Record) -> Json:
+    """All that decides what the procedure does next, and how its last run went."""
+    last = record.last and record.last.model_dump(include={"id", "trigger", "outcome", "cause"})
+    lasting = record.model_dump(mode="json", include={"settled", "fresh", "rejected", "requests", "count"})
+    return {**lasting, "open": record.run and record.run.at, "last": last}
+
+
+def _keeping_all(pairs: list[tuple[str, Any]]) -> Json:
+    """Keys that differed only by a time or a uid have become equal, and must still count."""
+    found: Json = {}
+    for key, value in pairs:
+        while key in found:
+            key += " again"
+        found[key] = value
+    return found
+
+
 def _comparable(value: Any) -> Any:
     """Perdure's own marks hold digests of names and uids, so only their presence counts."""
     if isinstance(value, dict):
-        kept = (key for key in value if key not in _VOLATILE and key not in _ALLOCATED)
+        kept = (key for key in value if key not in _VOLATILE | _ALLOCATED | _PLAYED)
         return {key: "*" if str(key).startswith(PREFIX) else _comparable(value[key]) for key in kept}
     return [_comparable(item) for item in value] if isinstance(value, list) else value

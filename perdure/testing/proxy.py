@@ -88,17 +88,17 @@ class Proxy:
         """Keeps requests from the server until the rule ends."""
         return self._add("hold request", where, times)
 
-    def hold_reply(self, *, times: int | None = None, **where: Unpack[Where]) -> Rule:
-        """Lets the server act, and keeps its replies until the rule ends."""
-        return self._add("hold reply", where, times)
+    def hold_reply(self, *, times: int | None = None, successful: bool = False, **where: Unpack[Where]) -> Rule:
+        """Lets the server act, and keeps its replies, or only the `successful` ones, until the rule ends."""
+        return self._add("hold reply", where, times, successful=successful)
 
     def drop_request(self, *, times: int | None = None, **where: Unpack[Where]) -> Rule:
         """Hangs up without asking the server."""
         return self._add("drop request", where, times)
 
-    def drop_reply(self, *, times: int | None = None, **where: Unpack[Where]) -> Rule:
-        """Lets the server act, and then hangs up."""
-        return self._add("drop reply", where, times)
+    def drop_reply(self, *, times: int | None = None, successful: bool = False, **where: Unpack[Where]) -> Rule:
+        """Lets the server act, and then hangs up: always, or only if the request was `successful`."""
+        return self._add("drop reply", where, times, successful=successful)
 
     def silence(self, *, times: int | None = None, **where: Unpack[Where]) -> Rule:
         """Watches stay open and say nothing, not even that they have ended. They catch up when the rule is lifted."""
@@ -201,7 +201,9 @@ class Proxy:
             streaming = call.verb == "watch" and reply.status == 200
             body = b"" if streaming else await reply.read()
             call.reply = body if call.write else b""
-            if rule and rule.action.endswith("reply"):
+            if rule and rule.successful and not call.succeeded:
+                rule.taken.remove(call)
+            elif rule and rule.action.endswith("reply"):
                 await _obstruct(rule, call)
             if streaming:
                 return await self._stream(request, call, reply)

@@ -37,11 +37,13 @@ def last_run(obj: Json | None, procedure: str) -> PastRun | None:
 
 def open_actions(run: OpenRun) -> dict[str, Entry]:
     """By their names in the timeline, where a rollback has `undo NAME` and `withdraw NAME`."""
-    return {taking_back(run, run.at[0]): run.back} if run.back and not run.foreign else run.reached()
+    if run.back and not run.foreign:
+        return {taking_back(run.at[0], run.entries[run.at[0]]): run.back}
+    return run.reached()
 
 
-def taking_back(run: OpenRun, action: str) -> str:
-    return f"{'withdraw' if run.entries[action].kind == 'advance' else 'undo'} {action}"
+def taking_back(action: str, entry: Entry) -> str:
+    return f"{'withdraw' if entry.kind == 'advance' else 'undo'} {action}"
 
 
 def hurry(cluster: Cluster, obj: Json, time_out: Collection[str] = ()) -> bool:

@@ -1,4 +1,4 @@
-"""`make chaos`: every fault, on every bundled controller."""
+"""`make chaos`: every fault, on every bundled controller and on procedures."""
 
 import argparse
 import sys
@@ -8,44 +8,51 @@ from concurrent.futures import ThreadPoolExecutor
 from perdure.lab import Lab
 from perdure.testing import FaultsFound, check_faults
 from perdure.testing.faults.report import KINDS, table
+from tests.faults.procedures import PROCEDURES
 from tests.faults.scenarios import CONTROLLERS, scenario_of
 
+NAMES = (*CONTROLLERS, *PROCEDURES)
 
-def reports(lab, controllers, **options):
-    """Each controller's report, whether or not it survived. They run side by side, since the harness mostly waits."""
 
-    def report(controller):
+def reports(lab, names, **options):
+    """Each one's report, whether or not it survived. Controllers run side by side, since the harness mostly waits."""
+
+    def report(name):
         try:
-            found = check_faults(lab, controller, scenario_of(controller), **options)
+            if name in PROCEDURES:
+                found = PROCEDURES[name](lab, **options)
+            else:
+                found = check_faults(lab, name, scenario_of(name), **options)
         except FaultsFound as error:
             found = error.report
+        found.controller = name
         print(
-            f"{controller}: {len(found.suffered)} runs, {len(found.failures)} failed",
-            *found.remarks(),
-            sep="\n",
-            flush=True,
+            f"{name}: {len(found.suffered)} runs, {len(found.failures)} failed", *found.remarks(), sep="\n", flush=True
         )
         return found
 
+    controllers = [name for name in names if name not in PROCEDURES]
     for controller in controllers:  # installing a CRD restarts the garbage collector, which no run should suffer
         scenario_of(controller).prepare(lab)
-    with ThreadPoolExecutor(len(controllers)) as pool:
-        return list(pool.map(report, controllers))
+    with ThreadPoolExecutor(len(CONTROLLERS)) as pool:
+        return [*pool.map(report, controllers), *(report(name) for name in names if name in PROCEDURES)]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("controllers", nargs="*", metavar="CONTROLLER", help="default: all five")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {', '.join(NAMES)}")
     parser.add_argument("--kind", action="append", choices=KINDS, help="default: all")
+    parser.add_argument("--only", help="only the faults whose names match this regular expression")
     parser.add_argument("--sample", type=int, help="only so many faults of each kind")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--list", action="store_true", help="name every fault that was survived")
     given, began = parser.parse_args(), time.monotonic()
-    if unknown := set(given.controllers) - set(CONTROLLERS):
-        parser.error(f"there is no scenario for {', '.join(unknown)}: choose from {', '.join(CONTROLLERS)}")
+    if unknown := set(given.names) - set(NAMES):
+        parser.error(f"there is no scenario for {', '.join(unknown)}: choose from {', '.join(NAMES)}")
     with Lab() as lab:
         options = {"kinds": given.kind or KINDS, "sample": given.sample, "seed": given.seed}
-        found = reports(lab, sorted(set(given.controllers)) or CONTROLLERS, **options)
+        options |= {"only": given.only} if given.only else {}
+        found = reports(lab, list(dict.fromkeys(given.names)) or NAMES, **options)
     for report in found if given.list else ():
         print(
             *(f"survived {report.controller}, {each.fault}" for each in report.suffered if not each.problem), sep="\n"

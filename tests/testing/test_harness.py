@@ -1,11 +1,13 @@
 """The harness can fail: each kind of fault exposes a controller that is wrong in that way."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from perdure.testing import FaultsFound, check_faults
 from tests.testing.faulty import Move, Scenario
+from tests.testing.fleets import BAD, fleet, held_for
 
 TRIALS = {
     "halfway": ((2, 2), ["crash-before", "crash-after", "lost-reply"]),
@@ -82,7 +84,40 @@ def test_a_step_that_cannot_be_repeated_is_caught_when_temporal_gives_up_on_it(l
         check_faults(lab, "tests.testing.faulty:hasty", Scenario("hasty", 1, 1), **options)
 
 
-@pytest.mark.parametrize("options", [{"kinds": ["meteor"]}, {"kinds": "lost-reply"}, {"kinds": []}, {"sample": 0}])
+def test_an_action_and_an_undo_that_cannot_be_repeated_are_caught(kit, tmp_path):
+    def counted(name):
+        return Counter(file.partition("-")[0] for file in held_for(tmp_path, name))
+
+    with pytest.raises(FaultsFound) as found:
+        kit.check_faults(
+            "tests.testing.fleets:careless",
+            fleet("NAME", "careless"),
+            change={"spec": {"version": BAD}},
+            outside=counted,
+            flags=["--outside", tmp_path],
+            kinds=["crash-before"],
+            only="end of (undo )?charge",
+            timeout=1,
+        )
+    action, undo = (outcome.problem for outcome in found.value.report.suffered)
+    assert ".outside.charge is 2, and undisturbed 1" in action
+    assert ".outside.refund is 2, and undisturbed 1" in undo
+
+
+def test_a_scenario_s_own_invariant_fails_a_run(lab, pytestconfig):
+    class Strict(Scenario):
+        def verify(self, lab, name, phase):
+            assert not (name.endswith("2") and phase == "change"), "the first disturbed run is at fault"
+
+    options = {"kinds": ["lost-reply"], "only": "second", "at_once": 1, "env": {"PYTHONPATH": pytestconfig.rootpath}}
+    with pytest.raises(FaultsFound, match="after change, `verify` has failed: the first disturbed run is at fault"):
+        check_faults(lab, "tests.testing.faulty:halfway", Strict("halfway", 2, 2), **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"kinds": ["meteor"]}, {"kinds": "lost-reply"}, {"kinds": []}, {"sample": 0}, {"at_once": 0}, {"only": "("}],
+)
 def test_options_that_would_try_nothing_are_refused(options):
     with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
         check_faults(None, "halfway", None, **options)

@@ -1,18 +1,21 @@
-"""Chooses the faults, and orders their runs so that many can share one operator."""
+"""Orders the runs of the chosen faults so that many can share one operator."""
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from perdure.lab import Lab
 from perdure.testing.faults import edits, injection
 from perdure.testing.faults.baseline import Baseline
+from perdure.testing.faults.plan import Plan
 from perdure.testing.faults.report import Fault, FaultKind, FaultReport, Outcome
 from perdure.testing.faults.rig import Rig
-from perdure.testing.faults.runs import Driver, Run
+from perdure.testing.faults.runs import Driver, Run, longest_phase
 from perdure.testing.faults.scenario import PHASES, Scenario
+
+T = TypeVar("T")
 
 _TRIES = 3
 _SIDE_BY_SIDE = 16
@@ -27,35 +30,28 @@ _INJECTIONS: dict[FaultKind, _Inject] = {
     "replaced": edits.replace,
     "saved-copy": edits.put_back,
     "temporal-pause": injection.pause_temporal,
+    "temporal-lost": injection.lose_temporal,
 }
+_FELT_BY_ALL = {"crash-before": "crash", "crash-after": "crash", "temporal-lost": "loss"}
 
 
-def try_faults(
-    lab: Lab,
-    controller: str,
-    scenario: Scenario,
-    kinds: Sequence[FaultKind],
-    sample: int | None,
-    seed: int,
-    timeout: float,
-    env: Mapping[str, str | Path],
-) -> FaultReport:
+def try_faults(lab: Lab, controller: str, scenario: Scenario, plan: Plan, env: Mapping[str, str | Path]) -> FaultReport:
     outcomes: dict[Fault, Outcome] = {}
     with Rig(lab, controller, scenario, env) as rig:
-        driver = Driver(rig, Baseline(rig), timeout)
-        faults = [fault for kind in kinds for fault in _chosen(driver.baseline.faults, kind, sample, seed)]
+        baseline = Baseline(rig, longest_phase(plan.timeout))
+        driver, faults = Driver(rig, baseline, plan.timeout), plan.chosen(baseline.faults)
         for _ in range(_TRIES):
-            # A restart could cause, or mend, what another kind of fault is blamed for. So crashes come apart.
-            for crashes in (False, True):
-                batch = [fault for fault in faults if fault.kind.startswith("crash") == crashes]
+            for batch in _batches(faults, plan.at_once):
                 outcomes |= {outcome.fault: outcome for outcome in _try(driver, batch)}
             faults = [fault for fault in faults if not (outcomes[fault].suffered or outcomes[fault].problem)]
-    return FaultReport(controller, list(outcomes.values()))
+    return FaultReport(controller, list(outcomes.values()), baseline.endings)
 
 
-def _chosen(faults: Sequence[Fault], kind: FaultKind, sample: int | None, seed: int) -> list[Fault]:
-    found = [fault for fault in faults if fault.kind == kind]
-    return found if sample is None else random.Random(f"{seed} {kind}").sample(found, min(sample, len(found)))
+def _batches(faults: Sequence[Fault], size: int | None) -> Iterator[Sequence[Fault]]:
+    """A restart or a lost database could cause, or mend, what another kind of fault is blamed for."""
+    for felt_by_all in ("", "crash", "loss"):
+        batch = [fault for fault in faults if _FELT_BY_ALL.get(fault.kind, "") == felt_by_all]
+        yield from _chunks(batch, size or len(faults) or 1)
 
 
 def _try(driver: Driver, faults: Sequence[Fault]) -> list[Outcome]:
@@ -103,5 +99,5 @@ def _groups(runs: Sequence[Run]) -> Iterator[tuple[_Inject, Sequence[Run]]]:
         yield from ((inject, chunk) for chunk in _chunks(group))
 
 
-def _chunks(runs: Sequence[Run]) -> list[Sequence[Run]]:
-    return [runs[start : start + _SIDE_BY_SIDE] for start in range(0, len(runs), _SIDE_BY_SIDE)]
+def _chunks(items: Sequence[T], size: int = _SIDE_BY_SIDE) -> list[Sequence[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

@@ -17,8 +17,12 @@ FaultKind = Literal[
     "replaced",
     "saved-copy",
     "temporal-pause",
+    "temporal-lost",
 ]
 KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
+
+RECORD = "record"
+"""The verb of a target that is a moment in a run. Its resource is the procedure."""
 
 
 class Target(NamedTuple):
@@ -29,9 +33,12 @@ class Target(NamedTuple):
     resource: str
     name: str = ""
     nth: int = 1
+    also: tuple[str, ...] = ()
+    """Further moments that the same write records."""
 
     def __str__(self) -> str:
-        what = " ".join(filter(None, (self.verb, self.resource, self.name, f"#{self.nth}" * (self.nth > 1))))
+        place = [f"{self.resource}:"] if self.verb == RECORD else [self.verb, self.resource]
+        what = " ".join(filter(None, (*place, ", ".join([self.name, *self.also]), f"#{self.nth}" * (self.nth > 1))))
         return what if self.server == "local" else f"{what} ({self.server})"
 
 
@@ -58,6 +65,8 @@ class Outcome:
 class FaultReport:
     controller: str
     outcomes: list[Outcome] = field(default_factory=list)
+    endings: list[str] = field(default_factory=list)
+    """How each run of a procedure ended when nothing disturbed it. All others are held to that, even to a rollback."""
 
     @property
     def suffered(self) -> list[Outcome]:
@@ -71,8 +80,8 @@ class FaultReport:
         return "\n".join([table([self]), *self.remarks()])
 
     def remarks(self) -> list[str]:
-        """Each run that failed, and each fault that never struck."""
-        lines = []
+        """How the procedures end, each run that failed, and each fault that never struck."""
+        lines = [f"undisturbed: {ending}" for ending in self.endings]
         for outcome in self.outcomes:
             if outcome.problem:
                 lines.append(f"FAILED {self.controller}, {outcome.fault}")
@@ -88,7 +97,7 @@ class FaultsFound(AssertionError):
     def __init__(self, report: FaultReport) -> None:
         gist = f"{len(report.failures)} of {len(report.outcomes)} runs failed"
         if not report.failures:
-            gist = "no fault struck: do its writes mention the instance's name?"
+            gist = "no fault struck: do its writes mention the instance's name, and do the options leave any fault?"
         super().__init__(f"{report.controller}: {gist}\n{report}")
         self.report = report
 

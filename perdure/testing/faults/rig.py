@@ -16,8 +16,9 @@ from typing import Self
 
 from perdure.lab import Cluster, Lab
 from perdure.testing.calls import Call
+from perdure.testing.faults.diary import Diary
 from perdure.testing.faults.relay import Relay
-from perdure.testing.faults.scenario import Arranging, Scenario
+from perdure.testing.faults.scenario import Arranging, Scenario, Verifying
 from perdure.testing.proxy import Proxy
 from perdure.testing.site import LabOperator
 from perdure.testing.workflows import OpenWorkflows
@@ -37,6 +38,22 @@ class Instance:
     """Each with its phase and server."""
     watched: set[tuple[str, str, str]] = field(default_factory=set)
     """The phase, server and resource of its watch events."""
+
+    _read: tuple[object, Diary] | None = None
+
+    def diary(self) -> Diary:
+        """It is read anew when a write has come or has been answered."""
+        writes, read = self.writes[:], self._read
+        statuses = [call.status for _, _, call in writes]
+        if read is None or read[0] != statuses:
+            read = self._read = statuses, Diary(writes)
+        return read[1]
+
+    def anonymous(self, text: str) -> str:
+        return str(self.diary().plain(text)).replace(self.name, "NAME")
+
+    def owns(self, call: Call) -> bool:
+        return any(call is write for _, _, write in self.writes[:])
 
 
 class Rig:
@@ -90,6 +107,10 @@ class Rig:
         instance.phase = phase
         getattr(self.scenario, phase)(self.lab, instance.name)
         instance.stirred = time.monotonic()
+
+    def verify(self, instance: Instance) -> None:
+        if isinstance(self.scenario, Verifying):
+            self.scenario.verify(self.lab, instance.name, instance.phase)
 
     def log(self, instance: Instance, lines: int = 12) -> str:
         return "\n".join([line for line in self.operator.log().splitlines() if instance.name in line][-lines:])

@@ -21,6 +21,11 @@ _UNDISTURBED_SECONDS = 60
 _BUSY_SECONDS = 120
 
 
+def longest_phase(timeout: float) -> float:
+    """The seconds that a phase may take before any fault has struck."""
+    return max(90, 3 * timeout)
+
+
 @dataclass(eq=False)
 class Run:
     fault: Fault
@@ -50,7 +55,7 @@ class _Vigil:
 
 class Driver:
     def __init__(self, rig: Rig, baseline: Baseline, timeout: float) -> None:
-        self.rig, self.baseline, self._timeout = rig, baseline, timeout
+        self.rig, self.baseline, self.timeout = rig, baseline, timeout
 
     def act(self, run: Run) -> None:
         """Does the action in which the run is to suffer its fault."""
@@ -76,16 +81,26 @@ class Driver:
                     rig.scenario.converged(rig.lab, instance.name, instance.phase)
                     problem = f"its workflow is still at work after {instance.phase}"
                 elif not (problem := self.baseline.difference(instance)) and instance.stirred < now:
+                    run.problem = self._violation(instance)
                     del unsettled[run]
                     continue
-                patience = self._timeout if run.suffered else max(self._timeout, _UNDISTURBED_SECONDS)
-                if unsettled[run].hopeless(now, now if busy else instance.stirred, patience):
+                patience = self.timeout if run.suffered else max(self.timeout, _UNDISTURBED_SECONDS)
+                # One that waits its turn under a limit gets on as long as any other does.
+                stirred = max(each.instance.stirred for each in (runs if instance.diary().queued else [run]))
+                if unsettled[run].hopeless(now, now if busy else stirred, patience):
                     run.problem = self._explain(run, problem or "it never comes to rest")
                     log.warning(
                         "%s failed (%s): %s", instance.name, run.fault, run.problem
                     )  # the report may be far off
                     del unsettled[run]
             time.sleep(0.05)
+
+    def _violation(self, instance: Instance) -> str:
+        try:
+            self.rig.verify(instance)
+        except AssertionError as error:
+            return f"after {instance.phase}, `verify` has failed: {error}"
+        return ""
 
     def _explain(self, run: Run, problem: str) -> str:
         mismatch = self.baseline.mismatch(run.instance)

@@ -29,13 +29,24 @@ class Scenario(Protocol):
     def delete(self, lab: Lab, name: str) -> object: ...
 
     def converged(self, lab: Lab, name: str, phase: str) -> object:
-        """Whether "create", "change" or "delete" has taken effect. It may play a kubelet's or a cloud's part."""
+        """Whether "create", "change" or "delete" has taken effect. It may play a kubelet's or a cloud's part.
+
+        With `hurry`, it can play those of an approver and of the clock too.
+        """
 
     def snapshot(self, lab: Lab, name: str) -> object:
         """All the instance's state as JSON data, without its name, uids, versions, times or allocated addresses."""
 
     def cleanup(self, lab: Lab, name: str) -> object:
         """Removes whatever is left, in any phase."""
+
+
+@runtime_checkable
+class Verifying(Protocol):
+    """A scenario with invariants of its own."""
+
+    def verify(self, lab: Lab, name: str, phase: str) -> object:
+        """Is called once when an instance has come to rest after a phase. An `AssertionError` fails that run."""
 
 
 @runtime_checkable
