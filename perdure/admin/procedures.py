@@ -14,6 +14,7 @@ from perdure.engine.procedures.scene import Scene
 from perdure.objects.kind import Json
 from perdure.objects.names import APPROVE
 from perdure.objects.runs import Entry, OpenRun, PastRun, Record
+from perdure.sdk.tagged import untagged
 
 Link = Callable[[str], Json]
 """Gives the `workflowId` and the `url` of a run."""
@@ -32,7 +33,7 @@ def _procedure(target: Target, scene: Scene, record: Record | None, link: Link) 
     run, last = (record.run, record.last) if record else (None, None)
     told = {
         "name": scene.procedure.name,
-        "settled": record and record.settled,
+        "settled": record and untagged(record.settled),
         "run": run and _open(target, scene, run) | link(run.id),
         "lastRun": last and _past(last) | link(last.id),
         "lastSuccess": iso(record.succeeded) if record else None,
@@ -64,8 +65,8 @@ def _open(target: Target, scene: Scene, run: OpenRun) -> Json:
         "message": standing.of_run(scene, run).message,
         "trigger": run.trigger,
         "purpose": purpose(run) if run.trigger else "",
-        "inputs": run.inputs,
-        "previous": run.previous,
+        "inputs": untagged(run.inputs),
+        "previous": untagged(run.previous),
         "began": iso(run.began),
         "cause": run.cause,
         "actions": list(actions.values()),

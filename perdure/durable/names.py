@@ -20,6 +20,8 @@ OBSERVER = "perdure.pass-ended"
 
 PLAN, CHECK, REPORT = "plan", "check", "report"
 LOOK = "look"
+BAR = "wait-"
+"""Begins the id of an activity that only draws a procedure's wait in the timeline."""
 
 CONTROLLER = SearchAttributeKey.for_keyword("PerdureController")
 CLUSTER = SearchAttributeKey.for_keyword("PerdureCluster")

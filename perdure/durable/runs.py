@@ -120,7 +120,7 @@ class RunWorkflow:
         handle = workflow.start_activity(
             label,
             task,
-            activity_id=(id := f"wait-{self._drawn}"),
+            activity_id=(id := f"{names.BAR}{self._drawn}"),
             start_to_close_timeout=NO_LIMIT if task.do == "wait" else _HEARTBEAT,
             retry_policy=ONCE,
             cancellation_type=workflow.ActivityCancellationType.TRY_CANCEL,

@@ -27,6 +27,7 @@ from perdure.objects.fields import annotations_of, version_of
 from perdure.objects.kind import Json, Key, Kind
 from perdure.objects.names import CLAIM, PREFIX, REVISION, runs_among
 from perdure.objects.runs import epochs, records_of
+from perdure.objects.verdicts import unreported
 from perdure.sdk.context import Context
 from perdure.sdk.controller import Controller
 from perdure.sdk.steps import remove_finalizer
@@ -226,6 +227,11 @@ def claims_alone_differ(one: Json, other: Json, annotations: Callable[[Json], ob
         return {**obj, "metadata": obj["metadata"] | moving}
 
     return version_of(one) != version_of(other) and bare(one) == bare(other)
+
+
+def is_progress(old: Json, new: Json) -> bool:
+    """Whether a change is only that of a run's record, or of the conditions that tell of it."""
+    return claims_alone_differ(unreported(old), unreported(new), steady)
 
 
 def _is_claim(name: str) -> bool:

@@ -14,6 +14,7 @@ from perdure.objects.kind import Json, Key, Kind
 from perdure.sdk import slips
 from perdure.sdk.access import Call, Write
 from perdure.sdk.context import Context
+from perdure.sdk.procedures import at_work
 from perdure.sdk.steps import TRACK, StepFunction
 
 
@@ -55,10 +56,13 @@ async def run_guarded(access: Lookups, ctx: Context[Any, Any], run: StepFunction
         if binding.restless.suspects(slot) and not (is_action(access.step) or access.step == TRACK):
             writes = [await _first_write(access, ctx, run) for _ in range(2)]
             binding.restless.compare(slot, *writes)
+        token = at_work.set(ctx)
         try:
             await slips.checked(ctx, run, ctx)
         except ApiError as error:
             raise slips.misspelt(error, run) from None
+        finally:
+            at_work.reset(token)
 
 
 async def _first_write(access: Lookups, ctx: Context[Any, Any], run: StepFunction) -> Write | None:

@@ -51,7 +51,7 @@ class Writes(Lookups):
         binding, subject = self.binding, self.subject
         if write.current and write in binding.futile:
             return write.current
-        own = write.kind == self.kind and write.key[:2] == self.key[:2]
+        own = self._is_own(write)
         if not own and self._attempt.doubtful():
             await self._confirm(required=write.kind.cluster == self.kind.cluster, afresh=True)
         if write.verb == "delete":
@@ -116,19 +116,28 @@ class Writes(Lookups):
                 write.kind, write.key, pinned(patch, write.current), write.subresource, strict=strict
             )
         except ApiError as error:
-            try:
-                await self._look_again(write, error)
-            except Overtaken:
-                live = self.seen[write.kind][write.key].obj
-                if not (own and live and write.current and self._still_holds(write, write.current, live)):
-                    raise
-                return await self._send(replace(write, current=live), own)
+            return await self._send(await self._repetition(write, error), own)
+
+    async def _repetition(self, write: Write, error: ApiError) -> Write:
+        """The same write for the object as it now is, if it still holds. Otherwise it raises."""
+        try:
+            await self._look_again(write, error)
+        except Overtaken:
+            live = self.seen[write.kind][write.key].obj
+            if live and write.current and self._still_holds(write, write.current, live):
+                return replace(write, current=live)
             raise
+        raise error
 
     def _still_holds(self, write: Write, before: Json, live: Json) -> bool:
-        """Whether a write to the step's own object can be sent again, after a conflict with Perdure's own notes."""
+        """Whether a write can be sent again: one to the step's own object, after a conflict with Perdure's notes."""
+        if write.verb == "delete" or not self._is_own(write):
+            return False
         untouched = overwritten(live, write.patch) == overwritten(before, write.patch)
         return claims_alone_differ(live, before) or (untouched and claims_alone_differ(live, before, steady))
+
+    def _is_own(self, write: Write) -> bool:
+        return write.kind == self.kind and write.key[:2] == self.key[:2]
 
     def _decisive(self, obj: Json, calling: bool) -> list[object]:
         """What must not have changed when a step creates something, or calls an outside system."""
@@ -144,8 +153,7 @@ class Writes(Lookups):
         except NotFound:
             answer = {}
         except ApiError as error:
-            await self._look_again(write, error)
-            raise
+            return await self._delete(await self._repetition(write, error))
         self._gone(write.kind, current, answer if answer.get("kind") == write.kind.name and held(answer) else None)
         return current
 

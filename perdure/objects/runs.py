@@ -37,6 +37,8 @@ class Entry(BaseModel, frozen=True, defer_build=True):
     began: float = 0
     ended: float = 0
     result: Any = None
+    plain: bool = False
+    """The result did not fit its function's annotation, and is given back as it is."""
     error: str = ""
     """Why it has failed."""
     undo: int = 0
@@ -142,6 +144,10 @@ class OpenRun(BaseModel, defer_build=True):
     def delegated(self) -> list[str]:
         """The actions whose workflows may be running."""
         return [name for name, entry in self.entries.items() if entry.kind == "workflow" and not entry.ended]
+
+    def idempotency_key(self, obj: str, step: str) -> str:
+        """A restored object keeps it, and a copy does not."""
+        return digest([obj, self.first_id or self.id, step], 32)
 
     def token(self, question: str) -> str:
         """The value of the annotation that approves it."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, Literal, cast, get_args, get_origin, overload
@@ -12,13 +13,13 @@ from typing import Any, Generic, Literal, cast, get_args, get_origin, overload
 from perdure.base.cron import BadSchedule, next_time
 from perdure.base.errors import Refused, UsageError
 from perdure.base.origin import at, within
-from perdure.objects.fields import annotations_of
+from perdure.objects.fields import annotations_of, dig
 from perdure.objects.kind import Json
 from perdure.objects.names import PREFIX, RUN, WithRuns, by_hand, is_label, runs_among
 from perdure.objects.resource import Resource
 from perdure.objects.runs import Record, key_suffix, parsed
-from perdure.sdk import stored
-from perdure.sdk.context import parse
+from perdure.sdk import stored, tagged
+from perdure.sdk.context import Context, parse
 from perdure.sdk.run import I, Run
 from perdure.sdk.signatures import function_name, require_parameters, require_plain, takes
 
@@ -26,6 +27,9 @@ Body = Callable[[Run[Any, I, Any]], Awaitable[None]]
 OnChange = Literal["finish", "roll_back"]
 Schedule = str | Callable[[Any], str | None] | None
 Zone = str | Callable[[Any], str | None]
+
+at_work: ContextVar[Context[Any, Any]] = ContextVar("at_work")
+"""The running step's. A copy that an author makes of its object, as with `model_dump`, lacks the records."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,22 +73,29 @@ class Procedure(Generic[I]):
             self.inputs(parse(model, obj) if model and isinstance(obj, dict) else obj) if self.inputs else cast(I, None)
         )
 
+    def _dump(self, value: I) -> Any:
+        return tagged.dump(value) if self._hint is Any else stored.dump(value, self._hint)
+
     def _load(self, data: Any, obj: Resource | Json) -> I:
         try:
-            like = self._wanted_by(obj) if self._hint is Any else None
-        except Exception:  # what is settled stays so, whatever has become of the spec
-            like = None
-        try:
-            return cast(I, stored.load(data, self._type_of(like)))
-        except ValueError:
+            if self._hint is Any and tagged.is_tagged(data):
+                return cast(I, self._load_tagged(data, obj))
+            return cast(I, stored.load(tagged.untagged(data), self._hint))
+        except (ValueError, TypeError, KeyError):
             raise Refused(
                 f"the recorded inputs of procedure {self.name} do not fit the type that `inputs` now gives. "
-                "Annotate the result of `inputs` with a type that takes both",
+                "Name a type that takes both, as in `run: Run[TheResource, TheType]`",
                 reason="InvalidRecord",
             ) from None
 
-    def _type_of(self, value: object) -> Any:
-        return type(value) if self._hint is Any and type(value) not in stored.PLAIN else self._hint
+    def _load_tagged(self, data: Any, obj: Resource | Json) -> Any:
+        try:
+            like = self._wanted_by(obj)
+        except Exception:  # what is settled stays so, whatever has become of the spec
+            like = None
+        models = filter(None, [*self._models.values(), type(obj)])
+        classes = {name: each for model in models for name, each in tagged.classes_of(model).items()}
+        return tagged.load(data, classes | {each.__name__: each for each in tagged.classes_in(like)}, like)
 
     @cached_property
     def _hint(self) -> Any:
@@ -132,9 +143,13 @@ def readable(key: str, text: str) -> Record:
 
 
 def _runs_on(obj: Resource | Json) -> Mapping[str, str]:
-    if not isinstance(obj, dict):
-        return runs_among(obj.metadata.annotations)
-    return meta.runs if isinstance(meta := obj.get("metadata"), WithRuns) else runs_among(annotations_of(obj))
+    if isinstance(obj, dict):
+        meta, uid = obj.get("metadata"), dig(obj, "metadata", "uid")
+        found = meta.runs if isinstance(meta, WithRuns) else runs_among(annotations_of(obj))
+    else:
+        found, uid = runs_among(obj.metadata.annotations), obj.metadata.uid
+    ctx = None if found else at_work.get(None)
+    return runs_among(annotations_of(ctx.raw)) if ctx and uid == ctx.raw["metadata"].get("uid") else found
 
 
 @overload

@@ -11,8 +11,6 @@ from pydantic_core import from_json, to_json
 from perdure.base.origin import unwrapped
 from perdure.base.recent import Recent
 
-PLAIN = (type(None), bool, int, float, str, list, dict)
-
 _returned: Recent[object, Any] = Recent(2000)
 
 
@@ -23,6 +21,14 @@ def dump(value: object, hint: Any) -> Any:
     if not same(adapter.validate_json(text), value):
         raise ValueError("it does not come back the same")
     return from_json(text)
+
+
+def fits(value: object, hint: Any) -> bool:
+    try:
+        dump(value, hint)
+    except ValueError:
+        return False
+    return True
 
 
 def load(data: Any, hint: Any) -> Any:

@@ -13,7 +13,7 @@ from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.durable.converter import CONVERTER
-from perdure.durable.names import SIGNAL
+from perdure.durable.names import BAR, SIGNAL
 from perdure.durable.run_messages import RunWake
 from perdure.lab import Lab, LabError
 from perdure.testing.waiting import eventually
@@ -21,7 +21,7 @@ from perdure.testing.waiting import eventually
 # Lists are costly and come late. They only supply ids, so most ask just for the runs that have begun lately.
 _LIST_SECONDS, _FULL_LIST_SECONDS = 1, 30
 _LIST_LAG = timedelta(seconds=5)
-_WAIT = "wait-"  # begins the id of an activity that only draws a procedure's wait in the timeline
+
 _PATIENCE = 180  # on a starved machine, Temporal can miss a call's own deadline
 
 
@@ -99,5 +99,5 @@ class OpenWorkflows:
 
 
 def _at_work(run: DescribeWorkflowExecutionResponse) -> bool:
-    working = [each for each in run.pending_activities if not each.activity_id.startswith(_WAIT)]
+    working = [each for each in run.pending_activities if not each.activity_id.startswith(BAR)]
     return run.HasField("pending_workflow_task") or bool(working)

@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import os
 import time
+from collections.abc import Iterable
 from datetime import date
 
 from perdure import (
@@ -300,7 +301,7 @@ async def hasty(run):
 
 @script
 async def meddling(run):
-    await run.until("meddle", lambda ctx: ctx.set_status({"x": 1}))
+    await run.until("meddle", lambda ctx: ctx.set_status({"primary": "x"}))
 
 
 @script
@@ -338,6 +339,84 @@ async def reading(run):
     await run.until("login", has_login)
 
 
+@script
+async def gap(run):
+    async def body(item):
+        if item != "q":
+            await do(run, f"drain-{item}", undo=take_back)
+            await do(run, f"fill-{item}")
+
+    await run.each("pqrs", body, at_once=2)
+
+
+def handling(name, handler):
+    """The handler is meant for a timeout."""
+
+    async def handled(run):
+        await do(run, "first", undo=take_back)
+        await run.advance("a")
+        try:
+            await run.approval("go", "Go on?", timeout=600)
+        except ActionFailed:
+            await handler(run)
+            await do(run, "after")
+
+    SCRIPTS[name] = handled
+
+
+handling("commits", lambda run: run.commit("point"))
+handling("asks", lambda run: run.approval("anyway", "Go on anyway?"))
+handling("sleeps", lambda run: run.sleep("pause", 3600))
+
+
+@script
+async def settling(run):
+    try:
+        await run.approval("go", "Go on?")
+    finally:
+        await do(run, "unpause")
+        await run.until("serving", marked, "a")
+
+
+@script
+async def fenced(run):
+    try:
+        await run.do("fence", act, {"fixed": "fence"}[run.obj.spec.label])
+    finally:
+        await do(run, "unfence")
+    try:
+        int("x")
+    except ValueError:
+        try:
+            await do(run, "handle")
+        finally:
+            await do(run, "tidy")
+
+
+async def switch_over(ctx):
+    member = await ctx.get(CONFIG_MAP, "it-a")
+    await act(ctx, "switchover")
+    await ctx.update(CONFIG_MAP, member, {"data": {"role": "primary"}})
+
+
+@script
+async def once(run):
+    await run.do("switchover", switch_over, attempts=1)
+
+
+def loosely(ctx) -> dict[str, str]:
+    return {"n": 1}
+
+
+def lazily(ctx) -> Iterable[str]:
+    return ["x"]
+
+
+@script
+async def loose(run):
+    await run.do("tell", act, repr([await run.do("loosely", loosely), await run.do("lazily", lazily)]))
+
+
 @procedure(inputs=lambda fleet: fleet.spec.version, group="members")
 async def upgrade(run):
     await SCRIPTS[run.obj.spec.script](run)
@@ -366,8 +445,8 @@ async def nightly(run):
 @children(CONFIG_MAP)
 def members(fleet):
     for member in "ab":
-        name = f"{fleet.metadata.name}-{member}"
-        yield {"metadata": {"name": name}, "data": {"version": upgrade.inputs_for(fleet, member)}}
+        name, shown = f"{fleet.metadata.name}-{member}", fleet if member == "a" else fleet.model_dump(by_alias=True)
+        yield {"metadata": {"name": name}, "data": {"version": upgrade.inputs_for(shown, member)}}
 
 
 @step

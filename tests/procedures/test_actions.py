@@ -178,6 +178,36 @@ def test_after_a_failure_no_item_begins_and_those_that_have_begun_end(it):
     assert it.did() == ["drain-q", "drain-p", "fill-p", "undo-drain-q", "undo-drain-p"]
 
 
+def test_an_item_without_an_action_hides_no_later_one(it):
+    it.upgrade("gap", "hold-drain-p", "hold-drain-r", "refuse-drain-p")
+    eventually(lambda: it.began("drain-r"))
+    it.outside.take("hold-drain-p")
+    eventually(lambda: it.record().run.entries["drain-p"].error)
+    it.outside.take("hold-drain-r")
+    it.shows("Stalled", "RolledBack")
+    assert it.did() == ["drain-r", "fill-r", "undo-drain-r", "undo-drain-p"]
+
+
+def test_a_conflict_over_other_fields_repeats_no_call(it):
+    it.upgrade("once", "hold-switchover")
+    eventually(lambda: it.began("switchover"))
+    it.mark("yes")
+    it.outside.take("hold-switchover")
+    it.ready()
+    assert (it.did(), it.child(CONFIG_MAP, "it-a")["data"]["role"]) == (["switchover"], "primary")
+
+
+def test_plain_json_is_a_result_whatever_the_annotation_says(it):
+    it.upgrade("loose").ready()
+    assert it.did() == ["[{'n': 1}, ['x']]"]
+
+
+def test_a_bug_does_not_use_up_a_finally_block(it):
+    it.upgrade("fenced").says("Reconciling", "KeyError")
+    it.edit(label="fixed").ready()
+    assert it.did() == ["fence", "unfence", "handle", "tidy"]
+
+
 def test_children_are_repaired_during_a_long_action(it):
     it.upgrade("threaded", "hold-copy")
     eventually(lambda: it.began("copy"))

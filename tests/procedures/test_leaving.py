@@ -87,6 +87,29 @@ def test_a_run_that_is_left_does_its_finally_blocks_and_nothing_else(it, script,
     assert it.did() == did + ["clean-up"] * deleted
 
 
+@pytest.mark.parametrize("script", ["commits", "asks", "sleeps"])
+def test_a_handler_neither_prevents_a_rollback_nor_holds_it_up(it, script):
+    it.upgrade(script).at("go")
+    it.abort()
+    it.shows("Stalled", "RolledBack")
+    assert (it.versions(), it.did()) == ("11", ["first", "undo-first"])
+
+
+def test_an_abort_ends_a_wait_in_a_finally_block(it):
+    it.upgrade("settling").approve().at("serving")
+    it.abort()
+    it.shows("Stalled", "RolledBack")
+
+
+def test_a_finally_block_may_wait_after_an_abort_but_not_for_ever_in_a_deletion(it):
+    it.upgrade("settling").at("go")
+    it.abort()
+    it.at("serving")
+    consistently(lambda: it.record().run, A_MOMENT)
+    it.delete()
+    assert it.did() == ["unpause", "clean-up"]
+
+
 def test_new_inputs_let_the_running_action_end_and_then_roll_back(it):
     it.settled("hold-tune-fast").edit(tuning="fast")
     eventually(lambda: it.began("tune-fast"))

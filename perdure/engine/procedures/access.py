@@ -16,7 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.base.errors import Failed
 from perdure.durable import names
-from perdure.durable.messages import State, Task, newest
+from perdure.durable.messages import Records, State, Task, newest
 from perdure.durable.run_messages import RunTask
 from perdure.engine import records
 from perdure.engine.action import Action
@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 RPC = timedelta(seconds=10)
 
 _ROUNDS = 50
+_LARGE_RECORDS = 16_000
 
 
 async def scene_of(access: Lookups, procedure: Procedure[Any]) -> Scene | None:
@@ -92,7 +93,8 @@ class RunAccess(Action):
             with contextlib.suppress(Overtaken), self._regardless():
                 await steps.store((scene, record))
                 if record != self.before:
-                    await self._tell_owner()
+                    if not _is_passing(self.before, record, self.records):
+                        await self._tell_owner()
                     await announce(scene, self.before, record, self.task.run)
                 return scene, record
         raise Failed("the object keeps changing")
@@ -143,6 +145,13 @@ class RunAccess(Action):
                 await owner.signal(names.KEEP_RUN, self.records, rpc_timeout=RPC)
         except RPCError as error:
             log.warning("the object's workflow has no copy of the newest record: %s", error.message)
+
+
+def _is_passing(before: Record, record: Record, copy: Records | None) -> bool:
+    """Sent with each action, a large record would fill the owner's history. Its next pass takes a copy anyway."""
+    large = copy and sum(map(len, copy.texts.values())) > _LARGE_RECORDS
+    calling = record.run and any(entry.calling for entry in record.run.reached().values())
+    return bool(large and calling and record.epoch == before.epoch)
 
 
 @contextlib.contextmanager

@@ -11,7 +11,6 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from perdure.base.backoff import Backoff
-from perdure.base.digest import digest
 from perdure.base.errors import EARLIER_CALL, Failed, InvalidObject, Slip
 from perdure.durable.calls import STEP_SECONDS
 from perdure.durable.messages import newest
@@ -98,7 +97,7 @@ class _Caller(RunAccess):
         return [meta["uid"], meta.get("generation"), controller.deleting(obj), suspended(obj), *state]
 
     def _still_holds(self, write: Write, before: Json, live: Json) -> bool:
-        """Its object changes all the time, and starting the function again would repeat its outside calls."""
+        """Starting the function again would repeat its outside calls, which may be what has changed the object."""
         if self._amending:
             return super()._still_holds(write, before, live)
         same = live["metadata"]["uid"] == before["metadata"]["uid"] and version_of(live) != version_of(before)
@@ -126,7 +125,8 @@ class Calling:
             try:
                 ending = await self._attempt(caller, scene, scene.record, run)
             except Overtaken as error:
-                if (overtaken := overtaken + 1) < _RESTARTS:
+                counted = caller.confirmed and caller.intent and caller.intent.attempts and not self._call.undo
+                if (overtaken := overtaken + 1) < _RESTARTS and not counted:
                     continue
                 ending = judge(scene.ctx.controller, self._step, Failed(error.message))
             if ending and not (ending.problem and ending.problem.reason == EARLIER_CALL and not self._results):
@@ -146,7 +146,7 @@ class Calling:
         """None if it was cancelled. With no intent, it only waits until no earlier call can still be running."""
         intent = caller.intent = await self._intent(scene, record.draft())
         caller._attempt.long = bool(intent and intent.long)
-        caller.idempotency_key = digest([record.object, run.first_id or run.id, self._step], 32)
+        caller.idempotency_key = run.idempotency_key(record.object, self._step)
         self._results = results = list[object]()
 
         async def call(ctx: Context[Any, Any]) -> None:

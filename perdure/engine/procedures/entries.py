@@ -71,7 +71,7 @@ def updated(scene: Scene, record: Record, run: OpenRun, intent: Intent, news: Ne
         return entry.closed(scene.stamp)
     if kind == "workflow" and intent.name in news.returned and entry.state != "stalled":
         return _returned(scene, intent, entry, news.returned[intent.name])
-    if (run.leaving and not intent.cleans_up) or (scene.deleting and kind == "approval"):
+    if run.leaving and not intent.cleans_up:
         return entry.closed(scene.stamp, error=run.cause)
     if kind in ("do", "workflow"):
         entry = rearmed(scene, entry, news.wake)
@@ -100,15 +100,17 @@ def rearmed(scene: Scene, entry: Entry, wake: RunWake) -> Entry:
 
 
 def with_result(scene: Scene, intent: Intent, entry: Entry, result: object) -> Entry:
+    plain = not stored.fits(result, result_type(intent))  # a loose annotation is no reason to lose what is done
     try:
-        return entry.closed(scene.stamp, _storable(scene, intent, result))
+        data = _storable(scene, intent, result, Any if plain else result_type(intent))
+        return entry.closed(scene.stamp, data).but(plain=plain)
     except Slip as slip:
         return entry.but(state="stalled", note=note_of(slip))
 
 
-def _storable(scene: Scene, intent: Intent, result: object) -> Any:
+def _storable(scene: Scene, intent: Intent, result: object, hint: Any) -> Any:
     try:
-        data = stored.dump(result, result_type(intent))
+        data = stored.dump(result, hint)
     except ValueError:
         fault = f"is a {type(result).__name__}, which does not come back the same from JSON. Return plain data"
         fault += ", or annotate the result's type"

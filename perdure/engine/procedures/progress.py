@@ -5,16 +5,16 @@ from __future__ import annotations
 import asyncio
 
 from perdure.base.digest import digest
-from perdure.base.errors import InvalidObject, Refused, leaves
+from perdure.base.errors import leaves
 from perdure.base.origin import at, where, within
 from perdure.engine.procedures import entries, rollback, triggers
 from perdure.engine.procedures.entries import News
 from perdure.engine.procedures.scene import Scene, note_of
-from perdure.engine.procedures.trace import Left, Trace
+from perdure.engine.procedures.trace import Trace, is_bug
 from perdure.objects.fields import annotations_of
 from perdure.objects.names import ABORT
 from perdure.objects.runs import Entry, Fault, OpenRun, PastRun, Record, Rejection
-from perdure.sdk.run import ActionFailed, Intent
+from perdure.sdk.run import Intent
 
 _KEPT_ENTRIES = 20
 _ENTRY_BYTES = 300
@@ -57,6 +57,11 @@ def notice_leaving(scene: Scene, record: Record, run: OpenRun) -> None:
         run.outcome, run.cause = "aborted", "the run was aborted"
     elif scene.procedure.on_change == "roll_back" and not record.rejected and scene.surely_differs(run.inputs):
         run.outcome, run.cause = "superseded", "the inputs have changed"
+    for name, entry in run.reached().items():
+        if (
+            run.leaving and entry.kind not in ("do", "workflow", "commit") and not entry.ended
+        ):  # even in a `finally` block
+            run.entries[name] = entry.closed(scene.stamp, error=run.cause)
 
 
 def _pause(scene: Scene, run: OpenRun) -> None:
@@ -98,6 +103,8 @@ def _admit(scene: Scene, record: Record, run: OpenRun) -> None:
 
 async def _go_on(scene: Scene, record: Record, run: OpenRun, news: News) -> bool:
     """Returns whether the run has succeeded."""
+    if run.at and not run.leaving and all(run.entries[name].calling for name in run.at):
+        return False  # a trace takes longer with every action
     trace = await Trace.of(scene, run)
     if not trace.mistake and await _update(scene, record, run, trace, news):
         trace = await Trace.of(scene, run)
@@ -147,8 +154,7 @@ def _verdict(scene: Scene, trace: Trace) -> tuple[str, Fault | None]:
         return "", Fault(message=note_of(trace.mistake), mark=digest(str(trace.mistake)), stalled=True)
     errors = list(leaves(trace.error)) if trace.error else []
     for error in errors:
-        unreadable = isinstance(error, InvalidObject) or getattr(error, "reason", "") == "InvalidRecord"
-        if unreadable or not isinstance(error, ActionFailed | Refused | Left):
+        if is_bug(error):
             name, origin = type(error).__name__, where(error) or within(scene.procedure.function)
             message = note_of(f"the function has raised {name}: {error}") + at(origin)
             return "", Fault(message=message, mark=digest([name, origin]))

@@ -14,6 +14,7 @@ from perdure.engine.procedures.scene import Scene
 from perdure.objects.patches import patched
 from perdure.objects.runs import OpenRun, Record
 from perdure.sdk import stored
+from perdure.sdk.tagged import untagged
 
 Verb = Literal["begin", "rollback"]
 
@@ -39,7 +40,7 @@ def prospects(scene: Scene) -> Iterator[tuple[Verb, str]]:
 def purpose(run: OpenRun) -> str:
     if not run.changes:
         return "on schedule" if run.trigger == "schedule" else "on request"
-    before, now = (clip(stored.text(each), _LONGEST_INPUTS) for each in (run.previous, run.inputs))
+    before, now = (clip(stored.text(untagged(each)), _LONGEST_INPUTS) for each in (run.previous, run.inputs))
     return f"for {now}" if run.previous is None else f"from {before} to {now}"
 
 

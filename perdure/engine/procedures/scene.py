@@ -65,9 +65,9 @@ class Scene:
         """The inputs that the object asks for, as they are stored. It raises `StepError` if they cannot be had."""
         source = self.procedure.inputs
         try:
-            data = stored.dump(self._wanted, self.procedure._type_of(self._wanted))
+            data = self.procedure._dump(self._wanted)
         except ValueError:
-            advice = "Give plain data, or annotate their type"
+            advice = "Give plain data or models, of the type that `Run[TheResource, TheType]` names"
             raise Slip(f"the inputs do not come back the same from JSON. {advice}", within(source)) from None
         if stored.size(data) > LARGEST_INPUTS:
             raise Refused("the inputs are over 16 kB: give only what the procedure needs", reason="InputsTooLarge")

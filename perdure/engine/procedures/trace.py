@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any, NoReturn, TypeVar
 
-from perdure.base.errors import Slip, Waiting
+from perdure.base.errors import InvalidObject, Refused, Slip, Waiting
 from perdure.base.origin import place, within
 from perdure.engine.blocking import Blockers
 from perdure.engine.procedures.arguments import require_sound
@@ -66,7 +66,7 @@ _branch: ContextVar[_Branch] = ContextVar("branch")
 class Trace:
     """If it is `skipping`, an action that is not finished returns None, so that all recorded ones may be reached."""
 
-    def __init__(self, run: OpenRun, *, skipping: bool = False) -> None:
+    def __init__(self, run: OpenRun, *, deleting: bool, skipping: bool = False, probing: bool = False) -> None:
         self.reached: dict[str, Intent] = {}
         self.open: dict[str, Intent] = {}
         """Those that are not finished, in order."""
@@ -74,13 +74,26 @@ class Trace:
         self.error: BaseException | None = None
         """What the function has let out."""
         self._run, self._skipping, self._inert, self._over = run, skipping, 0, False
+        self._deleting, self._probing = deleting, probing
+        self._suspects: list[BaseException] = []
+        """Bugs that may be on their way through a `finally` block. A probe passes over its actions, to find out."""
+        self._escaped: list[BaseException] = []
         self._stuck: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._calls: list[tuple[Coroutine[Any, Any, Any], str, dict[str, Any], int]] = []
 
     @classmethod
     async def of(cls, scene: Scene, run: OpenRun, ctx: Context | None = None, *, skipping: bool = False) -> Trace:
-        self = cls(run, skipping=skipping)
-        task = asyncio.ensure_future(self._guarded(scene, ctx or scene.ctx))
+        """A bug does not use up a `finally` block, which the mended function will still need."""
+        trace = cls(run, deleting=scene.deleting, skipping=skipping)
+        await trace._make(scene, ctx or scene.ctx)
+        if trace._suspects:
+            await (probe := cls(run, deleting=scene.deleting, probing=True))._make(scene, ctx or scene.ctx)
+            if bugs := [error for error in probe._escaped if error in probe._suspects]:
+                trace.error, trace.open = bugs[0], {}
+        return trace
+
+    async def _make(self, scene: Scene, ctx: Context[Any, Any]) -> None:
+        task = asyncio.ensure_future(self._guarded(scene, ctx))
         try:
             await asyncio.wait([task, self._stuck], timeout=_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -92,7 +105,6 @@ class Trace:
             task.cancel()
             origin = within(scene.procedure.function)
             self.mistake = Slip("the function waits by itself: have it wait with run.sleep or run.until", origin)
-        return self
 
     def called(self, call: Coroutine[Any, Any, Any], method: str, caller: FrameType) -> None:
         if self._calls and not _is_idle(self._calls[-1][0]):
@@ -107,8 +119,8 @@ class Trace:
                 return self._recorded(intent, entry, branch)
             if self._skipping:
                 return None
-            if not branch.barred:
-                self._note_open(intent, entry, branch)
+            if not (branch.barred or self._note_open(intent, entry, branch)):
+                return None
         except Slip as slip:
             self.mistake = slip
         return await self._pause(branch)
@@ -122,6 +134,8 @@ class Trace:
             branch = _Branch(parent, barred=parent.barred or failure is not None, told=parent.told and not failure)
             error = await self._follow(branch, body, item)
             if branch.barred and not branch.begun:
+                if not branch.paused:
+                    continue  # it has no action, so a later one may well have begun
                 busy += parent.barred
                 break
             busy, failure = busy + branch.paused, failure or (None if branch.paused else error)
@@ -167,7 +181,7 @@ class Trace:
         except GeneratorExit:
             raise
         except BaseException as raised:
-            error = raised
+            self._escaped.append(error := raised)
         _branch.reset(token)
         if branch.paused:  # what it had made ready is not forgotten, and must not count against the next branch
             for call in (call for call, *_ in self._calls if call not in known and _is_idle(call)):
@@ -207,13 +221,21 @@ class Trace:
             branch.told |= self._run.leaving and entry.error == self._run.cause
             raise ActionFailed(intent.name, entry.error)
         try:
-            return None if entry.result is None else stored.load(entry.result, result_type(intent))
+            return (
+                None if entry.result is None else stored.load(entry.result, Any if entry.plain else result_type(intent))
+            )
         except ValueError:
             raise Slip(f"the recorded result of the action {intent.name} does not fit its type") from None
 
-    def _note_open(self, intent: Intent, entry: Entry | None, branch: _Branch) -> None:
+    def _note_open(self, intent: Intent, entry: Entry | None, branch: _Branch) -> bool:
+        """False if it is to be passed over."""
         run = self._run
-        intent.cleans_up = in_finally(Trace._call.__code__) or self._is_news(sys.exception())
+        final, error = in_finally(Trace._call.__code__), sys.exception()
+        intent.cleans_up = self._cleans_up(intent, final, self._is_news(error))
+        if final and error and is_bug(error) and not (entry or run.leaving):
+            self._suspects.append(error)
+            if self._probing:
+                return False
         if run.leaving and not (entry or intent.cleans_up):
             told, branch.told = branch.told, True
             raise Left if told else ActionFailed(intent.name, run.cause)
@@ -225,6 +247,15 @@ class Trace:
             raise Slip(f"the action {intent.name} is one too many: a run holds {MOST_ACTIONS:,}")
         branch.begin()
         self.open[intent.name] = intent
+        return True
+
+    def _cleans_up(self, intent: Intent, final: bool, handling: bool) -> bool:
+        """A handler may have been written for a timeout, so it must not hold up a rollback, or commit."""
+        if intent.kind in ("do", "workflow"):
+            return final or handling
+        # No ensure step runs in a deletion, and the children may have gone, so what is awaited may never come.
+        bounded = intent.kind in ("advance", "sleep") or (intent.kind == "until" and intent.timeout is not None)
+        return final and intent.kind != "commit" and (bounded or not self._deleting)
 
     def _is_news(self, error: BaseException | None) -> bool:
         """Whether it, or an exception that it has come after, says that the run is being left."""
@@ -239,6 +270,12 @@ class Trace:
             if _is_idle(call):
                 self.mistake = slips.not_awaited(f"run.{method}", place(module, line))
                 raise self.mistake
+
+
+def is_bug(error: BaseException) -> bool:
+    """Whether it is no way for the function to give up."""
+    unreadable = isinstance(error, InvalidObject) or getattr(error, "reason", "") == "InvalidRecord"
+    return unreadable or not isinstance(error, ActionFailed | Refused | Left | _Paused)
 
 
 def result_type(intent: Intent) -> Any:

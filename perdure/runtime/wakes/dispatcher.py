@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _SENDERS = 16
 _BURST, _WAKES_PER_SECOND = 30, 10  # for one object
+_REPORTS, _REPORTS_PER_SECOND = 20, 1  # of a run's progress, which may be a thousand quick actions
 _HOLD, _LONG_HOLD = 1.0, 5.0
 _HANDOVER = 0.1
 _GONE: Gist = ("Gone", "", "", False)
@@ -39,6 +40,7 @@ class Dispatcher:
         self.roster = Roster()
         self._binding, self._send, self._unheard = binding, send, unheard
         self._rate = Buckets(_BURST, _WAKES_PER_SECOND)
+        self._reports = Buckets(_REPORTS, _REPORTS_PER_SECOND)
         self._pacer = Pacer()
         self._held_until: Recent[Key, float] = Recent(2000)
         self._versions: Recent[Key, Versions] = Recent(500)
@@ -85,6 +87,8 @@ class Dispatcher:
         """Returns the seconds after which to try again, or 0."""
         if (held := self._held_until.get(key, 0) - time.monotonic()) > 0 and not self._pressing(key, entry):
             return held
+        if entry.progress and not entry.owed and (wait := self._reports.take(key)):
+            return wait
         if not (entry.owed or await self._unsettled(key, entry)):
             return 0
         entry.owed = True

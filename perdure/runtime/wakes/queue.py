@@ -22,6 +22,8 @@ class Entry:
     """Every event changed only the object's own status."""
     owed: bool = False
     """The wake was decided on, and Temporal has not accepted it yet."""
+    progress: bool = False
+    """Every event only tells how far a procedure's run has come, which no ensure step depends on."""
 
     def merged(self, later: Entry) -> Entry:
         return Entry(
@@ -30,6 +32,7 @@ class Entry:
             self.echo and later.echo,
             self.status_only and later.status_only,
             self.owed or later.owed,
+            self.progress and later.progress,
         )
 
 
@@ -48,8 +51,9 @@ class Queue:
         return len(self._entries) + len(self._taken)
 
     def put(self, key: Key, entry: Entry) -> None:
-        self._entries[key] = self._entries[key].merged(entry) if key in self._entries else entry
-        if entry.wake.urgent or key not in self._delayed:
+        earlier = self._entries.get(key)
+        self._entries[key] = earlier.merged(entry) if earlier else entry
+        if entry.wake.urgent or key not in self._delayed or (earlier and earlier.progress > entry.progress):
             self.hasten(key)
 
     async def take(self) -> tuple[Key, Entry]:

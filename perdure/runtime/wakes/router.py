@@ -12,8 +12,9 @@ from perdure.base.errors import Slip
 from perdure.durable.messages import Wake
 from perdure.engine import records
 from perdure.engine.binding import Binding
-from perdure.engine.calls import claims_alone_differ
+from perdure.engine.calls import claims_alone_differ, is_progress
 from perdure.engine.coverage import woken_by
+from perdure.engine.procedures.steps import has_open_run
 from perdure.kube.informer import Informer, Listener
 from perdure.objects import verdicts
 from perdure.objects.fields import annotations_of, suspended, terminating, version_of
@@ -113,8 +114,10 @@ class Router:
             return Entry(wake, owed=True)  # a rehearsal may stop at a step, and never get as far as the status
         same = {**old, "status": None, "metadata": {**before, "resourceVersion": after["resourceVersion"]}}
         status_only = self._controller.status is not None and same == {**new, "status": None}
+        echo = status_only or before.get("finalizers") != after.get("finalizers")
+        progress = bool(self._controller.workflow.procedures) and is_progress(old, new)
         return Entry(
-            wake, echo=status_only or before.get("finalizers") != after.get("finalizers"), status_only=status_only
+            wake, echo=echo, status_only=status_only, progress=progress and has_open_run(self._controller, new)
         )
 
     def _woken_by(self, kind: Kind, obj: Json | None) -> list[Key]:

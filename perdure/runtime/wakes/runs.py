@@ -20,7 +20,7 @@ from perdure.base.report import sooner
 from perdure.durable.messages import Wake
 from perdure.durable.run_messages import RunWake
 from perdure.engine.binding import Binding
-from perdure.engine.calls import claims_alone_differ, steady
+from perdure.engine.calls import is_progress
 from perdure.engine.procedures import progress, triggers
 from perdure.engine.procedures.access import scene_of
 from perdure.engine.procedures.conditions import Conditions
@@ -32,7 +32,6 @@ from perdure.objects.errors import ApiError
 from perdure.objects.fields import version_of
 from perdure.objects.kind import Json, Key
 from perdure.objects.runs import Record
-from perdure.objects.verdicts import unreported
 from perdure.runtime.temporal.runs import Runs
 from perdure.runtime.wakes.queue import Entry
 from perdure.runtime.wakes.router import Router
@@ -70,8 +69,7 @@ class _Slot:
 class _Router(Router):
     def _own(self, wake: Wake, old: Json | None, new: Json | None) -> Entry:
         """What a run's own progress changes on its object is nothing that an action could be waiting for."""
-        quiet = old and new and claims_alone_differ(unreported(old), unreported(new), steady)
-        return Entry(wake, status_only=bool(quiet))
+        return Entry(wake, status_only=bool(old and new and is_progress(old, new)))
 
 
 class RunDispatcher:

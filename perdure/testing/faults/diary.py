@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from perdure.base.digest import digest
 from perdure.engine.calls import action_step
 from perdure.objects.runs import Entry, PastRun, Record
 from perdure.testing.calls import Call
@@ -82,7 +81,7 @@ class Diary:
             for name, entry in open_actions(run).items():
                 if entry.calling:
                     step = action_step(record.procedure, run.at[0] if run.back else name, undo=bool(run.back))
-                    self._aliases[digest([record.object, run.first_id or run.id, step], 32)] = f"key of {alias} {name}"
+                    self._aliases[run.idempotency_key(record.object, step)] = f"key of {alias} {name}"
 
 
 def _facts(record: Record) -> Iterator[_Fact]:
