@@ -20,6 +20,7 @@ from perdure.engine.reporting import reporter
 from perdure.engine.step import call_step, look, must_restore
 from perdure.objects.fields import finalizers_of, protections, suspended, terminating
 from perdure.objects.kind import Json
+from perdure.objects.patches import patched
 from perdure.sdk import keeping, leftovers, references
 from perdure.sdk.context import Context
 from perdure.sdk.steps import RESTORE, TRACK, Stage, Step, StepFunction, remove_finalizer
@@ -78,7 +79,8 @@ def problems_of_procedures(access: Lookups, subject: Subject, obj: Json) -> list
     controller = access.binding.controller
     if subject.mode != "ensure" or not (controller.workflow.procedures or runs.has_open_run(controller, obj)):
         return []
-    access.begin(TRACK, controller.kind, obj)
+    lost = records.restoration(controller, obj, access.records) if must_restore(access, obj) else {}
+    access.begin(TRACK, controller.kind, patched(obj, lost) if lost else obj)
     with masking(access.mask):
         return standing.problems(access.context())
 

@@ -62,6 +62,9 @@ class Context(Generic[R, S, V]):
     still as it was read; if it is not, the step starts again by itself. A failed request raises `ApiError`.
     """
 
+    _follows_runs: bool | None = None
+    """Whether the step has read a procedure's inputs. False once it is too late for that."""
+
     def __init__(self, controller: Controller, settings: S, key: Key, kind: Kind, raw: Json, access: Access) -> None:
         self.key = key
         """The object's namespace and name."""

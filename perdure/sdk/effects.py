@@ -147,6 +147,8 @@ class _Making:
         name, memory = self.trace.names[0], ctx._access.memory
         if (slipped := memory.get(slot := Key("", name, "slip"))) and slipped["key"] == entry.key:
             raise Slip(slipped["message"], "")
+        if self.inputs is _spec and not ctx._follows_runs:
+            ctx._follows_runs = False
         try:
             made = await self.trace.call(ctx, name, self.change, entry, task)
             if made.status:

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Generic, Literal, cast, get_args, get_origin, overload
 
 from perdure.base.cron import BadSchedule, next_time
-from perdure.base.errors import Refused, UsageError
+from perdure.base.errors import Refused, Slip, UsageError
 from perdure.base.origin import at, within
 from perdure.objects.fields import annotations_of, dig
 from perdure.objects.kind import Json
@@ -62,6 +62,13 @@ class Procedure(Generic[I]):
 
         It is a pure function of the object, as a model or as plain data.
         """
+        if ctx := at_work.get(None):
+            if ctx._follows_runs is False:
+                advice = f"Give the effect `inputs=` that calls {self.name}.inputs_for, and use `task.inputs`"
+                raise Slip(
+                    f"an effect's function reads what a procedure changes, and would not be called again. {advice}"
+                )
+            ctx._follows_runs = True
         if (record := self._record_on(obj)) is None:
             return self._wanted_by(obj)
         run = record.run

@@ -21,6 +21,7 @@ from perdure import (
     Workflow,
     children,
     dig,
+    effect,
     procedure,
     step,
 )
@@ -465,6 +466,12 @@ async def bootstrap(run):
     await run.do("init", act, f"{run.previous} to {run.inputs}")
 
 
+@effect(lambda seed: "it", undo=lambda ctx, task: None)
+def push(ctx, task):
+    if ctx.obj.spec.label == "sly":
+        bootstrap.inputs_for(ctx.obj)
+
+
 class Seed(Resource, group=GROUP):
     spec: FleetSpec
 
@@ -477,7 +484,9 @@ def own(model):
 _procedures = [upgrade, retune, nightly, *[migrate] * (not NEXT_RELEASE)]
 _workflow = Workflow("Fleet", ensure=[members, serving], delete=[clean_up], procedures=_procedures)
 fleet = Controller("fleet", Fleet, _workflow, settings=Outside, watches=own(Fleet))
-seed = Controller("seed", Seed, Workflow("Seed", procedures=[bootstrap]), settings=Outside, watches=own(Seed))
+seed = Controller(
+    "seed", Seed, Workflow("Seed", ensure=[push], procedures=[bootstrap]), settings=Outside, watches=own(Seed)
+)
 
 
 def start(kit, **env):

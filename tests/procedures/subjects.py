@@ -1,9 +1,12 @@
 """Shorthand for an object with procedures."""
 
+import asyncio
+
 from temporalio.service import RPCError
 
 from perdure import annotations_of, dig
 from perdure.apis.builtin import CONFIG_MAP, EVENT
+from perdure.kube.clusters import Clusters
 from perdure.objects.runs import records_of
 from perdure.testing import eventually
 from tests.procedures.fleets import Fleet
@@ -90,6 +93,16 @@ class Subject(Thing):
         obj = self.get()
         meta = {**self.manifest["metadata"], "annotations": annotations_of(obj), **metadata}
         return {**self.manifest, "metadata": meta, "spec": obj["spec"]}
+
+    def states_since(self, version):
+        async def watch():
+            async with Clusters(str(self.cluster.kubeconfig)) as clusters:
+                events = clusters.local.watch(self.kind, self.namespace, {"resourceVersion": version}, 1)
+                return [each["object"] async for each in events if each and each["type"] == "MODIFIED"]
+
+        states = asyncio.run(watch())
+        assert states
+        return states
 
     def run_workflow(self, run, ask):
         try:

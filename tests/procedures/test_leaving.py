@@ -161,3 +161,13 @@ def test_a_suspension_does_not_use_up_a_timeout(it):
     eventually(lambda: it.record().run.entries["soak"].held)
     it.skip(600)
     it.ready()
+
+
+def test_nor_that_of_an_approval(it):
+    it.upgrade("ask").at("go")
+    it.suspend()
+    eventually(lambda: it.record().run.paused)
+    it.skip(7200)
+    it.suspend(False)
+    eventually(lambda: not it.record().run.paused)
+    it.approve().ready()

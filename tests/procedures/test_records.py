@@ -4,10 +4,16 @@ import pytest
 
 from perdure import annotations_of
 from perdure.apis.builtin import CONFIG_MAP
+from perdure.objects.fields import condition_of
 from perdure.testing import consistently, eventually
 from tests.procedures.subjects import A_MOMENT, Subject
 
 RECORD = "perdure.io/fleet.run.upgrade"
+
+
+def is_ready(obj):
+    ready = condition_of(obj, "Ready")
+    return (ready["status"], ready["observedGeneration"]) == ("True", obj["metadata"]["generation"])
 
 
 def untouched(it):
@@ -24,8 +30,10 @@ def test_a_replaced_object_keeps_its_run_and_no_child_moves(it):
 
 
 def test_a_replacement_with_new_inputs_begins_a_run(it):
-    it.settled().replace(version="2", script="ask").at("go")
+    version = it.settled().get()["metadata"]["resourceVersion"]
+    it.replace(version="2", script="ask").at("go")
     eventually(lambda: it.versions() == "21")
+    assert [each for each in it.states_since(version) if is_ready(each) and each["spec"]["version"] == "2"] == []
 
 
 def test_a_saved_copy_rewinds_nothing(it):

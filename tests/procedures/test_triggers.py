@@ -7,6 +7,7 @@ import pytest
 
 from perdure.base.cron import next_time
 from perdure.testing import consistently, eventually
+from tests.procedures import fleets
 from tests.procedures.fleets import Seed
 from tests.procedures.subjects import A_MOMENT, Subject
 
@@ -19,6 +20,23 @@ def test_a_new_object_runs_only_what_is_for_its_creation(it):
     seed = Subject(it.kit, model=Seed).settled()
     seed.edit(version="2").ready()
     assert seed.did() == ["None to {'version': '1'}", "{'version': '1'} to {'version': '2'}"]
+
+
+def test_an_object_that_has_been_looked_after_is_not_new(it):
+    seed = Subject(it.kit, model=Seed)
+    seed.manifest["metadata"]["finalizers"] = [fleets.seed.finalizer]
+    assert seed.settled().did() == []
+
+
+def test_an_effect_that_would_miss_a_milestone_is_a_named_mistake(it):
+    assert "`inputs=`" in Subject(it.kit, model=Seed).set(label="sly").shows("Stalled", "ControllerBug")
+
+
+def test_a_queued_run_that_is_aborted_does_nothing(it):
+    it.settled(script="settling").edit(layout="2").at("done", "migrate")
+    it.edit(version="2").says("Reconciling", "waits for run")
+    it.abort()
+    assert (it.ended().outcome, it.did()) == ("aborted", ["migrate"])
 
 
 def test_new_inputs_begin_a_run_while_the_ensure_steps_are_not_done(it):

@@ -74,7 +74,7 @@ def _pause(scene: Scene, run: OpenRun) -> None:
 def _restart_clocks(scene: Scene, run: OpenRun, since: float) -> None:
     """Nothing was ensured or asked meanwhile, so that time counts neither for a timeout nor for a hold."""
     for name in run.at:
-        if (entry := run.entries[name]).kind in ("advance", "until") and not entry.ended:
+        if (entry := run.entries[name]).kind in ("advance", "until", "approval") and not entry.ended:
             deadline = entry.deadline and entry.deadline + scene.now - (since or entry.began)
             run.entries[name] = entry.but(deadline=deadline, held=0, due=0)
     run.paused = 0
@@ -103,6 +103,9 @@ def _admit(scene: Scene, record: Record, run: OpenRun) -> None:
 
 async def _go_on(scene: Scene, record: Record, run: OpenRun, news: News) -> bool:
     """Returns whether the run has succeeded."""
+    if run.leaving and not run.entries:  # it may have no place yet, and has no `finally` block to do
+        rollback.begin(scene, run, None)
+        return False
     if run.at and not run.leaving and all(run.entries[name].calling for name in run.at):
         return False  # a trace takes longer with every action
     trace = await Trace.of(scene, run)

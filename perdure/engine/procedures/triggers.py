@@ -9,11 +9,12 @@ from perdure.base.digest import digest
 from perdure.base.errors import StepError
 from perdure.engine.procedures.scene import Scene
 from perdure.objects import verdicts
-from perdure.objects.fields import annotations_of, version_of
+from perdure.objects.fields import annotations_of, finalizers_of, version_of
 from perdure.objects.kind import Json
 from perdure.objects.names import START
 from perdure.objects.runs import OpenRun, Record, Trigger, records_of
 from perdure.sdk.conditions import SUSPENDED
+from perdure.sdk.records import texts_on
 from perdure.sdk.steps import TRACK
 
 _REMEMBERED_STARTS = 32
@@ -115,7 +116,10 @@ def _first(scene: Scene) -> Record:
 
 def _is_new(scene: Scene) -> bool:
     """An object that an earlier release has looked after is not created again when a release adds a procedure."""
-    last = verdicts.last_of(scene.raw, scene.ctx.controller.name)
+    controller = scene.ctx.controller
+    if controller.finalizer in finalizers_of(scene.raw) or texts_on(controller, scene.raw):
+        return False
+    last = verdicts.last_of(scene.raw, controller.name)
     said = str(last.get("message", ""))
     return (
         not last
