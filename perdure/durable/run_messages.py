@@ -71,6 +71,8 @@ class Delegation(BaseModel):
     type: str
     task_queue: str
     args: list[Any] = Field(default_factory=list)
+    cancelled: bool = False
+    """It is waited for if it has started, and is not to start."""
 
 
 class RunIdentity(BaseModel):

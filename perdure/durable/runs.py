@@ -146,19 +146,7 @@ class RunWorkflow:
             self._delegations.pop(action).cancel()
         for action, each in wanted.items():
             if action not in self._delegations and action not in self._state.returned:
-                child = None
-                with contextlib.suppress(WorkflowAlreadyStartedError):  # by an earlier workflow of this run
-                    child = await workflow.start_child_workflow(
-                        each.type,
-                        args=each.args,
-                        id=each.id,
-                        task_queue=each.task_queue,
-                        result_type=RawValue,
-                        id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-                        parent_close_policy=workflow.ParentClosePolicy.ABANDON,
-                        cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
-                        static_summary=display.summary(action),
-                    )
+                child = None if each.cancelled else await _start(each)
                 self._delegations[action] = asyncio.create_task(self._await(each, child))
 
     async def _await(self, delegation: Delegation, child: Awaitable[RawValue | None] | None) -> None:
@@ -197,3 +185,19 @@ class RunWorkflow:
             if moved:  # not for each action, which the timeline shows anyway
                 workflow.upsert_memo({names.MEMO: state.standing})
         workflow.set_current_details(display.run_details(state.kind, state.owner, state.standing))
+
+
+async def _start(delegation: Delegation) -> Awaitable[RawValue | None] | None:
+    with contextlib.suppress(WorkflowAlreadyStartedError):  # by an earlier workflow of this run
+        return await workflow.start_child_workflow(
+            delegation.type,
+            args=delegation.args,
+            id=delegation.id,
+            task_queue=delegation.task_queue,
+            result_type=RawValue,
+            id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+            static_summary=display.summary(delegation.action),
+        )
+    return None

@@ -75,6 +75,11 @@ class Entry(BaseModel, frozen=True, defer_build=True):
         """Whether its function may be at work. Only the activity that calls it can say that it no longer is."""
         return self.kind == "do" and not self.ended and self.state == "running"
 
+    @property
+    def cancelling(self) -> bool:
+        """Whether its workflow is to be cancelled. It has until its deadline to end."""
+        return self.kind == "workflow" and bool(self.deadline)
+
 
 class Fault(BaseModel, frozen=True, defer_build=True):
     """What keeps a run from going on, until its code or its object changes."""

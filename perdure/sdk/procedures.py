@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Generic, Literal, cast, get_args, get_origin, overload
 
 from perdure.base.cron import BadSchedule, next_time
-from perdure.base.errors import Refused, Slip, UsageError
+from perdure.base.errors import Refused, Slip, UsageError, Waiting
 from perdure.base.origin import at, within
 from perdure.objects.fields import annotations_of, dig
 from perdure.objects.kind import Json
@@ -70,9 +70,16 @@ class Procedure(Generic[I]):
                 )
             ctx._follows_runs = True
         if (record := self._record_on(obj)) is None:
+            if ctx and ctx._access.keeps_records and self._is_an_outsider(ctx, obj):
+                raise Waiting(f"the record of procedure {self.name} has yet to be written, or to be put back")
             return self._wanted_by(obj)
         run = record.run
         return self._load(run.inputs if run and milestone and run.has_reached(milestone) else record.settled, obj)
+
+    def _is_an_outsider(self, ctx: Context[Any, Any], obj: Resource | Json) -> bool:
+        """Only an object's own pass can tell that it is new, and has not just lost its record."""
+        own = self in ctx.controller.workflow.procedures.values() and _uid(obj) == _uid(ctx.raw)
+        return bool(_uid(obj)) and not own
 
     def _wanted_by(self, obj: Resource | Json) -> I:
         model = next(filter(None, self._models.values()), None)
@@ -151,12 +158,16 @@ def readable(key: str, text: str) -> Record:
 
 def _runs_on(obj: Resource | Json) -> Mapping[str, str]:
     if isinstance(obj, dict):
-        meta, uid = obj.get("metadata"), dig(obj, "metadata", "uid")
+        meta = obj.get("metadata")
         found = meta.runs if isinstance(meta, WithRuns) else runs_among(annotations_of(obj))
     else:
-        found, uid = runs_among(obj.metadata.annotations), obj.metadata.uid
+        found = runs_among(obj.metadata.annotations)
     ctx = None if found else at_work.get(None)
-    return runs_among(annotations_of(ctx.raw)) if ctx and uid == ctx.raw["metadata"].get("uid") else found
+    return runs_among(annotations_of(ctx.raw)) if ctx and _uid(obj) == _uid(ctx.raw) else found
+
+
+def _uid(obj: Resource | Json) -> str:
+    return str(dig(obj, "metadata", "uid") or "") if isinstance(obj, dict) else obj.metadata.uid
 
 
 @overload

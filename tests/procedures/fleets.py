@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import fcntl
+import itertools
 import os
 import time
 from collections.abc import Iterable
@@ -246,6 +247,15 @@ async def delegating(run):
 
 
 @script
+async def endless(run):
+    if not NEXT_RELEASE:
+        await do(run, "fence", undo=take_back)
+    for n in itertools.count():
+        with contextlib.suppress(BaseException):
+            await run.approval(f"go-{n}", "Go on?")
+
+
+@script
 async def changing(run):
     if NEXT_RELEASE:
         await do(run, "check")
@@ -483,6 +493,18 @@ def own(model):
 
 _procedures = [upgrade, retune, nightly, *[migrate] * (not NEXT_RELEASE)]
 _workflow = Workflow("Fleet", ensure=[members, serving], delete=[clean_up], procedures=_procedures)
+
+
+@children(CONFIG_MAP)
+def copy(fleet):
+    return {"data": {"version": upgrade.inputs_for(fleet, "b")}}
+
+
+def is_copied(view, fleet):
+    return fleet["metadata"]["name"] == "copied"
+
+
+side = Controller("side", Fleet, Workflow("Side", ensure=[copy]), concerns=is_copied, status=None, watches=own(Fleet))
 fleet = Controller("fleet", Fleet, _workflow, settings=Outside, watches=own(Fleet))
 seed = Controller(
     "seed", Seed, Workflow("Seed", ensure=[push], procedures=[bootstrap]), settings=Outside, watches=own(Seed)
@@ -491,4 +513,4 @@ seed = Controller(
 
 def start(kit, **env):
     flags = f"--outside={kit.lab.dir / 'outside'}", "--cluster-id=lab", "--audit-interval=2s"
-    return kit.run(f"{__name__}:fleet,{__name__}:seed", *flags, env=env)
+    return kit.run(f"{__name__}:fleet,{__name__}:seed,{__name__}:side", *flags, env=env)

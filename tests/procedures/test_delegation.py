@@ -8,7 +8,8 @@ from temporalio.client import WorkflowExecutionStatus
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from perdure.testing import eventually
+from perdure.testing import consistently, eventually
+from tests.procedures.subjects import A_MOMENT
 from tests.support import ask_temporal
 
 
@@ -24,7 +25,10 @@ class Ticket:
     async def run(self, label):
         if label == "denied":
             raise ApplicationError("the board has said no")
-        await workflow.wait_condition(lambda: self.closed)
+        try:
+            await workflow.wait_condition(lambda: self.closed)
+        finally:
+            await workflow.wait_condition(lambda: self.closed)
         return {"takenOn": "2030-01-02", "files": [label]}
 
 
@@ -63,11 +67,24 @@ def test_its_failure_is_the_actions(it):
 
 
 @pytest.mark.parametrize("leave", ["abort", "delete"])
-def test_it_is_cancelled_when_the_run_is_left(it, leave):
+def test_it_is_cancelled_and_waited_for_when_the_run_is_left(it, leave):
     def test():
         it.upgrade("delegating")
-        eventually(lambda: tickets(it))
-        getattr(it, leave)()
+        ticket = eventually(lambda: tickets(it))[0]
+        it.abort() if leave == "abort" else it.cluster.delete(it.manifest)
+        eventually(lambda: it.record().run.entries["ticket"].cancelling)
+        consistently(lambda: it.record().run, A_MOMENT)
+        ask_temporal(it.kit.lab, lambda client: client.get_workflow_handle(ticket.id).signal("close"))
+        eventually(lambda: not (it.get() and it.record().run), 20)
         eventually(lambda: [each.status for each in tickets(it)] == [WorkflowExecutionStatus.CANCELED])
 
     serving(it, test)
+
+
+def test_a_rollback_does_not_wait_for_ever_for_a_workflow_that_nobody_serves(it):
+    it.upgrade("delegating").at("ticket")
+    eventually(lambda: tickets(it))
+    it.abort()
+    it.says("Reconciling", "it is being cancelled")
+    it.skip(30)
+    it.shows("Stalled", "RolledBack")

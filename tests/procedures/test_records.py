@@ -29,6 +29,15 @@ def test_a_replaced_object_keeps_its_run_and_no_child_moves(it):
     assert it.did() == ["backup", "switch"]
 
 
+def test_nor_does_a_child_of_another_controller_move(it):
+    copied = Subject(it.kit, "copied")
+    copied.upgrade("ask").at("go")
+    before = eventually(lambda: copied.child(CONFIG_MAP))
+    for _ in range(3):
+        copied.replace(version="2", script="ask").at("go")
+    assert (copied.child(CONFIG_MAP), before["data"]) == (before, {"version": "1"})
+
+
 def test_a_replacement_with_new_inputs_begins_a_run(it):
     version = it.settled().get()["metadata"]["resourceVersion"]
     it.replace(version="2", script="ask").at("go")
@@ -64,7 +73,7 @@ def copy(it):
     copy = Subject(it.kit)
     it.cluster.create(it.saved(namespace=copy.namespace))
     assert "/resume" in copy.shows("Reconciling", "AwaitingApproval")
-    eventually(lambda: copy.versions() == "21")
+    eventually(lambda: copy.versions() == "21" and copy.events("AwaitingApproval"))
     return copy
 
 

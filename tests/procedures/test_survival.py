@@ -67,9 +67,12 @@ def test_what_was_done_to_an_object_while_no_operator_ran(it):
 
 def test_a_release_may_change_actions_but_no_undo_or_procedure_is_dropped_in_silence(it):
     operator = start(it)
-    aborted, stray = (Subject(it.kit, name, it.namespace) for name in ("aborted", "stray"))
-    for each in (it, aborted):
+    names = "aborted", "stray", "refused", "looping"
+    aborted, stray, refused, looping = (Subject(it.kit, name, it.namespace) for name in names)
+    for each in (it, aborted, refused):
         each.upgrade("changing").at("go")
+    refused.outside.put("refuse-check")
+    looping.upgrade("endless").at("go-0")
     stray.settled().edit(layout="2").at("done", "migrate")
     operator.stop()
     start(it, NEXT_RELEASE="1")
@@ -82,5 +85,11 @@ def test_a_release_may_change_actions_but_no_undo_or_procedure_is_dropped_in_sil
     assert "no undo for the action fence" in aborted.shows("Stalled", "MissingUndo")
     aborted.approve("skip/fence").shows("Stalled", "RolledBack")
     assert aborted.did() == ["fence", "backup", "check", "undo-backup"]
+
+    assert "no undo for the action fence" in refused.shows("Stalled", "MissingUndo")
+    assert refused.did() == ["fence", "backup", "undo-backup"]
+
+    looping.abort()
+    looping.shows("Stalled", "MissingUndo")
 
     assert "does not have its procedure" in stray.shows("Stalled", "UnknownRecord")

@@ -103,11 +103,12 @@ def test_a_bad_schedule_is_named_and_stops_nothing_else(it, spec):
 
 
 @pytest.mark.parametrize("start", ["2027-03-27 12:00", "2027-10-30 12:00"])
-def test_a_clock_change_neither_skips_nor_doubles_a_time(start):
+@pytest.mark.parametrize("cron", ["30 2 * * *", "*/60 2 * * *"])
+def test_a_clock_change_neither_skips_nor_doubles_a_time(start, cron):
     zone, days = ZoneInfo("Europe/Berlin"), []
     at = (first := datetime.fromisoformat(start).replace(tzinfo=zone)).timestamp()
     for _ in range(3):
-        at = next_time("30 2 * * *", zone.key, at) + 1
+        at = next_time(cron, zone.key, at) + 1
         days.append((datetime.fromtimestamp(at, zone).date() - first.date()).days)
     assert days == [1, 2, 3]
 

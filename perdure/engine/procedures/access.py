@@ -121,7 +121,8 @@ class RunAccess(Action):
         """Before the record forgets them."""
         run, rest = self.run_in(before), self.run_in(after)
         for action in run.delegated() if run else ():
-            if run and action not in self.task.returned and not (rest and action in rest.delegated()):
+            wanted = rest and action in rest.delegated() and not rest.entries[action].cancelling
+            if run and action not in self.task.returned and not wanted:
                 with unless_gone():
                     await activity.client().get_workflow_handle(self.delegated_id(run, action)).cancel(rpc_timeout=RPC)
 

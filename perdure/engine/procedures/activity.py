@@ -14,7 +14,7 @@ from perdure.base.redaction import masking
 from perdure.durable.run_messages import Agenda, Call, Called, Returned, RunTask
 from perdure.engine.attempts import Attempt, Lapsed, Pulse
 from perdure.engine.binding import Binding
-from perdure.engine.procedures.access import RunAccess
+from perdure.engine.procedures.access import RunAccess, unless_gone
 from perdure.engine.procedures.agenda import failure, look_at
 from perdure.engine.procedures.calling import Calling
 from perdure.engine.procedures.scene import note_of
@@ -79,7 +79,9 @@ class RunActivity:
 
 async def _follow(workflow_id: str) -> Returned:
     """For a workflow that is no longer a child of the one that asks."""
-    try:
-        return Returned.of(await activity.client().get_workflow_handle(workflow_id, result_type=RawValue).result())
-    except WorkflowFailureError as error:
-        return Returned.after(error)
+    with unless_gone():
+        try:
+            return Returned.of(await activity.client().get_workflow_handle(workflow_id, result_type=RawValue).result())
+        except WorkflowFailureError as error:
+            return Returned.after(error)
+    return Returned(error="Temporal does not know its workflow")

@@ -62,6 +62,7 @@ async def _fill(agenda: Agenda, access: RunAccess, scene: Scene, run: OpenRun) -
                 type=intent.text,
                 task_queue=intent.where,
                 args=to_jsonable_python(intent.args),
+                cancelled=run.entries[name].cancelling,
             )
             for name in delegated
             if (intent := intents.get(name)) and intent.kind == "workflow"

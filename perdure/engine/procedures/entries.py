@@ -24,6 +24,7 @@ from perdure.sdk.run import Intent
 
 _LATE_SECONDS = 5
 _REPRIEVE_SECONDS = 10
+_CANCEL_SECONDS = 30  # perhaps no worker serves that workflow
 
 
 class Answer(NamedTuple):
@@ -70,7 +71,11 @@ def updated(scene: Scene, record: Record, run: OpenRun, intent: Intent, news: Ne
     if kind == "commit":
         return entry.closed(scene.stamp)
     if kind == "workflow" and intent.name in news.returned and entry.state != "stalled":
-        return _returned(scene, intent, entry, news.returned[intent.name])
+        returned = news.returned[intent.name]
+        if not (entry.cancelling and returned.error):
+            return _returned(scene, intent, entry, returned)
+    elif kind == "workflow" and run.leaving and not intent.cleans_up and not 0 < entry.deadline <= now:
+        return entry if entry.cancelling else entry.but(deadline=now + _CANCEL_SECONDS, note="it is being cancelled")
     if run.leaving and not intent.cleans_up:
         return entry.closed(scene.stamp, error=run.cause)
     if kind in ("do", "workflow"):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 from perdure.durable.run_messages import RunWake
 from perdure.engine.procedures import views
 from perdure.engine.procedures.entries import rearmed
@@ -50,9 +52,11 @@ async def go_on(scene: Scene, record: Record, run: OpenRun, wake: RunWake) -> bo
 
 async def find_undo(scene: Scene, run: OpenRun, name: str) -> Intent | None:
     """The action as today's code has it, with the arguments that it was given."""
+    # A release may have put an action ahead of it, whose failure would now keep the function from getting that far.
+    earlier = run.model_copy(update={"entries": dict(takewhile(lambda each: each[0] != name, run.entries.items()))})
     for ctx in filter(None, (views.context(scene, run, run.entries[name].undo), scene.ctx)):
-        for skipping in (False, True):
-            intent = (await Trace.of(scene, run, ctx, skipping=skipping)).reached.get(name)
+        for record, seeking in ((run, ""), (run, name), (earlier, name)):
+            intent = (await Trace.of(scene, record, ctx, seeking=seeking)).reached.get(name)
             if intent and intent.undo:
                 return intent
     return None

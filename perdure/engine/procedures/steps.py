@@ -48,6 +48,10 @@ async def _track(ctx: Context[Any, Any]) -> None:
     tended = [(scene, triggers.tended(scene)) for scene in _scenes(ctx)]
     if ctx._access.keeps_records:
         await store(*tended)
+    for scene, record in tended:
+        if record.run and scene.record and scene.record.uid != record.uid:  # a backup would otherwise stop in silence
+            message = f"procedure {record.procedure}: {standing.of_run(scene, record.run).message}"
+            await ctx.event(standing.AWAITING, message, warning=True)
     asked, known = triggers.requested(ctx.raw), ctx.controller.workflow.procedures
     if asked and asked not in known and not ctx._colleagues():
         message = f"the annotation {START} names {asked!r:.100}, and there is no such procedure"

@@ -31,7 +31,7 @@ T = TypeVar("T")
 MOST_ACTIONS = 2000
 
 _SECONDS = 20
-_MOST_INERT = 5000  # beyond that, a loop is catching `BaseException`
+_MOST_CALLS = 5 * MOST_ACTIONS  # beyond that, a loop has no end, as when it catches `BaseException`
 
 
 class _Paused(BaseException):
@@ -64,16 +64,16 @@ _branch: ContextVar[_Branch] = ContextVar("branch")
 
 
 class Trace:
-    """If it is `skipping`, an action that is not finished returns None, so that all recorded ones may be reached."""
+    """If it is `seeking` an action, it ends there, and an unfinished one on the way returns None."""
 
-    def __init__(self, run: OpenRun, *, deleting: bool, skipping: bool = False, probing: bool = False) -> None:
+    def __init__(self, run: OpenRun, *, deleting: bool, seeking: str = "", probing: bool = False) -> None:
         self.reached: dict[str, Intent] = {}
         self.open: dict[str, Intent] = {}
         """Those that are not finished, in order."""
         self.mistake: Slip | None = None
         self.error: BaseException | None = None
         """What the function has let out."""
-        self._run, self._skipping, self._inert, self._over = run, skipping, 0, False
+        self._run, self._seeking, self._count, self._over = run, seeking, 0, False
         self._deleting, self._probing = deleting, probing
         self._suspects: list[BaseException] = []
         """Bugs that may be on their way through a `finally` block. A probe passes over its actions, to find out."""
@@ -82,9 +82,9 @@ class Trace:
         self._calls: list[tuple[Coroutine[Any, Any, Any], str, dict[str, Any], int]] = []
 
     @classmethod
-    async def of(cls, scene: Scene, run: OpenRun, ctx: Context | None = None, *, skipping: bool = False) -> Trace:
+    async def of(cls, scene: Scene, run: OpenRun, ctx: Context | None = None, *, seeking: str = "") -> Trace:
         """A bug does not use up a `finally` block, which the mended function will still need."""
-        trace = cls(run, deleting=scene.deleting, skipping=skipping)
+        trace = cls(run, deleting=scene.deleting, seeking=seeking)
         await trace._make(scene, ctx or scene.ctx)
         if trace._suspects:
             await (probe := cls(run, deleting=scene.deleting, probing=True))._make(scene, ctx or scene.ctx)
@@ -103,8 +103,10 @@ class Trace:
                     call.close()
         if not (task.done() or self._stuck.done()):
             task.cancel()
-            origin = within(scene.procedure.function)
-            self.mistake = Slip("the function waits by itself: have it wait with run.sleep or run.until", origin)
+            advice = "have it wait with run.sleep or run.until"
+            self.mistake = Slip(f"the function waits by itself: {advice}", within(scene.procedure.function))
+        elif not (task.done() or self.open or self.mistake):
+            self.mistake = Slip("the function has a loop that never ends", within(scene.procedure.function))
 
     def called(self, call: Coroutine[Any, Any, Any], method: str, caller: FrameType) -> None:
         if self._calls and not _is_idle(self._calls[-1][0]):
@@ -117,13 +119,13 @@ class Trace:
             entry = self._entry(intent, branch)
             if entry and entry.ended:
                 return self._recorded(intent, entry, branch)
-            if self._skipping:
+            if self._seeking:
                 return None
             if not (branch.barred or self._note_open(intent, entry, branch)):
                 return None
         except Slip as slip:
             self.mistake = slip
-        return await self._pause(branch)
+        return self._pause(branch)
 
     async def each(self, items: Iterable[T], body: Callable[[T], Awaitable[object]], at_once: int) -> None:
         """The items are gone through one after another. Those that pause are the ones that run side by side."""
@@ -131,6 +133,7 @@ class Trace:
         if type(at_once) is not int or at_once < 1:
             self.mistake = Slip("`at_once` must be a whole number, at least 1")
         for item in () if self.mistake else items:
+            await self._going_branch()
             branch = _Branch(parent, barred=parent.barred or failure is not None, told=parent.told and not failure)
             error = await self._follow(branch, body, item)
             if branch.barred and not branch.begun:
@@ -142,7 +145,7 @@ class Trace:
             if self.mistake or busy >= at_once or (failure and at_once == 1):
                 break
         if busy or self.mistake:
-            await self._pause(parent)
+            self._pause(parent)
         if failure:
             parent.told |= self._is_news(failure)
             raise failure
@@ -189,19 +192,20 @@ class Trace:
         return error
 
     async def _going_branch(self) -> _Branch:
+        self._count += 1
+        if self._count > _MOST_CALLS:  # it could catch any exception, so it is left hanging
+            if not self._stuck.done():
+                self._stuck.set_result(None)
+            await asyncio.Future()
         if self._over:
             raise Slip("only the procedure's own function can call actions, and not the function of an action")
         branch = _branch.get()
-        if branch.paused or self.mistake:
-            await self._pause(branch)
+        if branch.paused or self.mistake or (self._seeking and self._seeking in self.reached):
+            self._pause(branch)
         return branch
 
-    async def _pause(self, branch: _Branch) -> NoReturn:
-        self._inert += branch.paused
+    def _pause(self, branch: _Branch) -> NoReturn:
         branch.paused = True
-        if self._inert > _MOST_INERT:
-            self._stuck.set_result(None)
-            await asyncio.Future()
         raise _Paused
 
     def _entry(self, intent: Intent, branch: _Branch) -> Entry | None:
@@ -212,7 +216,7 @@ class Trace:
                 f"two actions are named {intent.name}: give each its own name, as with f'{intent.name}-{{item}}'"
             )
         self.reached[intent.name] = intent
-        if (entry := self._run.entries.get(intent.name)) or self._skipping:
+        if (entry := self._run.entries.get(intent.name)) or self._seeking:
             branch.begin()
         return entry
 
