@@ -64,8 +64,9 @@ def details(state: State) -> str:
     return "\n\n".join(parts)
 
 
-def run_details(kind: str, owner: str, standing: Standing) -> str:
-    about = f"For **{markdown(title(kind, standing.key))}**, whose own workflow is {markdown(owner)}."
+def run_details(kind: str, owner: str, purpose: str, standing: Standing) -> str:
+    subject = ", ".join(filter(None, (f"**{markdown(title(kind, standing.key))}**", markdown(purpose))))
+    about = f"For {subject}. The object's own workflow is {markdown(owner)}."
     return "\n\n".join(filter(None, (about, markdown(standing.message[:1].upper() + standing.message[1:]))))
 
 

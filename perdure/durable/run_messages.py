@@ -108,6 +108,7 @@ class Agenda(BaseModel):
     versions: Versions = Field(default_factory=dict)
     unreachable: list[str] = Field(default_factory=list)
     standing: Standing | None = None
+    purpose: str = ""
     calls: list[Call] = Field(default_factory=list)
     delegations: list[Delegation] = Field(default_factory=list)
     waits: list[str] = Field(default_factory=list)
@@ -124,6 +125,7 @@ class RunState(RunIdentity):
 
     kind: str
     standing: Standing
+    purpose: str = ""
     pending: RunWake | None = None
     versions: Versions = Field(default_factory=dict)
     returned: dict[str, Returned] = Field(default_factory=dict)

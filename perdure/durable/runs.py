@@ -58,6 +58,7 @@ class RunWorkflow:
         while True:
             agenda = await self._look()
             self._draw(agenda)
+            state.purpose = agenda.purpose or state.purpose
             self._publish(agenda.standing)
             if agenda.outcome:
                 await until(lambda: all(each.done() for each in self._ending))
@@ -184,7 +185,7 @@ class RunWorkflow:
             state.standing = standing.model_copy(update={"since": workflow.time() if moved else before.since})
             if moved:  # not for each action, which the timeline shows anyway
                 workflow.upsert_memo({names.MEMO: state.standing})
-        workflow.set_current_details(display.run_details(state.kind, state.owner, state.standing))
+        workflow.set_current_details(display.run_details(state.kind, state.owner, state.purpose, state.standing))
 
 
 async def _start(delegation: Delegation) -> Awaitable[RawValue | None] | None:

@@ -52,15 +52,19 @@ def reporter(controller: Controller, subject: Subject, problems: Sequence[Proble
 
 
 def _with_procedures(told: Sequence[Problem]) -> str:
-    """The gravest problem's message. A run and the step that it waits for are only understood together."""
+    return ALSO.join([told[0].message, *(f"{each.step}: {each.message}" for each in _beside(told))])
+
+
+def _beside(told: Sequence[Problem]) -> list[Problem]:
+    """What is shown with the gravest problem. A run and the step that it waits for are only understood together."""
     others = [each for each in told[1:] if each.of_procedure][:_MOST_PROCEDURES]
-    if told[0].of_procedure:
-        others += [each for each in told if not each.of_procedure][:1]
-    return ALSO.join([told[0].message, *(f"{each.step}: {each.message}" for each in others)])
+    return others + [each for each in told if told[0].of_procedure and not each.of_procedure][:1]
 
 
 async def _remarks(ctx: Context[Any, Any], problems: Sequence[Problem]) -> list[str]:
-    held = ctx.controller.postpones(ctx.raw) and gravest_first(problems)[0].step != HOLD
+    told = gravest_first(problems)
+    shown = [told[0], *_beside(told)]
+    held = ctx.controller.postpones(ctx.raw) and all(each.step != HOLD for each in shown)
     return [*([f"Also, {references.users_of(ctx.raw)}"] if held else ()), *await keeping.keep_up(ctx, problems)]
 
 

@@ -59,13 +59,14 @@ class Writes(Lookups):
                 await self._confirm()
             binding.fights.forget(subject, write)
             return await self._delete(write)
-        binding.fights.check(subject, write)
+        if contestable := self._is_contestable():
+            binding.fights.check(subject, write)
         if write.verb == "create":
             await self._confirm(required=write.kind.cluster == self.kind.cluster)
         elif not own and "ownerReferences" in write.patch.get("metadata", {}):
             # `--cascade=orphan` takes the reference away, and the cache can show that before it shows the deletion.
             await self._confirm(afresh=True)
-        heated = binding.fights.heated(subject, write)
+        heated = contestable and binding.fights.heated(subject, write)
         rivalry = accusation(write, await self.fetch(write.kind, write.key)) if heated else ""
         self._sending += own
         try:
@@ -74,7 +75,8 @@ class Writes(Lookups):
             self._sending -= own
         if write.verb == "create" and not self.active():
             await self._take_back(write.kind, stored)
-        binding.fights.count(subject, write, rivalry)
+        if contestable:
+            binding.fights.count(subject, write, rivalry)
         self._stored(write, stored)
         if own:
             self.subject = stored
@@ -135,6 +137,9 @@ class Writes(Lookups):
             return False
         untouched = overwritten(live, write.patch) == overwritten(before, write.patch)
         return claims_alone_differ(live, before) or (untouched and claims_alone_differ(live, before, steady))
+
+    def _is_contestable(self) -> bool:
+        return True
 
     def _is_own(self, write: Write) -> bool:
         return write.kind == self.kind and write.key[:2] == self.key[:2]

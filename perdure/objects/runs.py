@@ -9,12 +9,12 @@ import contextlib
 import math
 import time
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_serializer, model_validator
 
 from perdure.base.digest import digest
+from perdure.base.recent import Recent
 from perdure.objects.fields import annotations_of
 from perdure.objects.kind import Json
 from perdure.objects.names import APPROVE, PREFIX, RUN, SKIP, runs_among
@@ -62,6 +62,22 @@ class Entry(BaseModel, frozen=True, defer_build=True):
     """Since when its condition has been true."""
     epoch: int = 0
     """The one that the ensure steps must have met."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_brief(cls, data: Any) -> Any:
+        if not isinstance(data, list):
+            return data
+        began, seconds, result, undo = data
+        if not all(isinstance(each, int | float) for each in (began, seconds)):
+            raise ValueError("its times must be numbers")
+        return {"began": began, "ended": round(began + seconds, 1), "result": result, "undo": undo}
+
+    def brief(self) -> object:
+        """A call that has succeeded is stored as a list. The API server's time for each write grows with the record."""
+        if self.kind != "do" or not self.ended or self.error or self.undone or self.plain:
+            return self
+        return [self.began, round(self.ended - self.began, 1), self.result, self.undo]
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
@@ -122,6 +138,10 @@ class OpenRun(BaseModel, defer_build=True):
     """It came with a restored or copied object, and nobody has said yet that it is to go on."""
     first_id: str = ""
     """The id that it had there."""
+
+    @field_serializer("entries")
+    def _briefly(self, entries: dict[str, Entry]) -> dict[str, Any]:
+        return {name: entry.brief() for name, entry in entries.items()}
 
     @property
     def leaving(self) -> bool:
@@ -226,7 +246,12 @@ class Record(BaseModel, defer_build=True):
         return record
 
     def text(self) -> str:
-        return self.model_dump_json(exclude_defaults=True)
+        text = self.model_dump_json(exclude_defaults=True)
+        _read[text] = self.draft()  # so that its versions share their entries, and none is parsed again
+        return text
+
+
+_read: Recent[str, Record] = Recent(128)
 
 
 def record_key(controller: str, procedure: str) -> str:
@@ -237,12 +262,14 @@ def key_suffix(procedure: str) -> str:
     return RUN + (procedure if len(procedure) <= _LONGEST_SHORT_NAME else f"{procedure[:9]}-{digest(procedure)}")
 
 
-@lru_cache(maxsize=128)
 def parsed(text: str) -> Record:
     """Raises `ValueError` for a record that has been damaged."""
+    if record := _read.get(text):
+        return record
     record = Record.model_validate_json(text)
     if (run := record.run) and not (set(run.at) <= run.entries.keys() and (run.at or not run.back)):
         raise ValueError("it is at an action that it does not have")
+    _read[text] = record
     return record
 
 

@@ -360,6 +360,18 @@ async def gap(run):
     await run.each("pqrs", body, at_once=2)
 
 
+@script
+async def cordoned(run):
+    async def body(item):
+        try:
+            await do(run, f"cordon-{item}")
+        finally:
+            await do(run, f"uncordon-{item}")
+
+    await run.each("pqr", body, at_once=2)
+    await do(run, "after")
+
+
 def handling(name, handler):
     """The handler is meant for a timeout."""
 

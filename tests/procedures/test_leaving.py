@@ -95,6 +95,17 @@ def test_a_handler_neither_prevents_a_rollback_nor_holds_it_up(it, script):
     assert (it.versions(), it.did()) == ("11", ["first", "undo-first"])
 
 
+def test_no_item_begins_once_the_run_is_left(it):
+    it.upgrade("cordoned", "hold-uncordon-p", "hold-uncordon-q")
+    eventually(lambda: it.began("uncordon-p") and it.began("uncordon-q"))
+    it.abort()
+    it.shows("Reconciling", "RollingBack")
+    for item in "pq":
+        it.outside.take(f"hold-uncordon-{item}")
+    it.shows("Stalled", "RolledBack")
+    assert sorted(it.did()) == ["cordon-p", "cordon-q", "uncordon-p", "uncordon-q"]
+
+
 def test_an_abort_ends_a_wait_in_a_finally_block(it):
     it.upgrade("settling").approve().at("serving")
     it.abort()

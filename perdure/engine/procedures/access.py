@@ -114,6 +114,9 @@ class RunAccess(Action):
         finally:
             self._amending = False
 
+    def _is_contestable(self) -> bool:
+        return not self._amending  # a record is never written twice, and is too large to be compared each time
+
     def _still_holds(self, write: Write, before: Json, live: Json) -> bool:
         return claims_alone_differ({**live, "status": None}, {**before, "status": None})
 

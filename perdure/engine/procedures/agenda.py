@@ -15,6 +15,7 @@ from perdure.engine.procedures.access import RPC, RunAccess
 from perdure.engine.procedures.announcements import summary
 from perdure.engine.procedures.conditions import Conditions
 from perdure.engine.procedures.entries import News
+from perdure.engine.procedures.prospects import purpose
 from perdure.engine.procedures.scene import Scene
 from perdure.engine.procedures.trace import Trace
 from perdure.objects.runs import RESUME, OpenRun, Record
@@ -49,6 +50,7 @@ async def look_at(access: RunAccess) -> Agenda:
 async def _fill(agenda: Agenda, access: RunAccess, scene: Scene, run: OpenRun) -> None:
     problem = standing.of_run(scene, run)
     agenda.standing, agenda.waits = Standing.of(access.key, None, [problem]), _waits(run)
+    agenda.purpose = purpose(run) if run.trigger else ""
     if run.foreign or run.queued:
         return
     agenda.calls = [Call(action=name) for name, entry in run.entries.items() if entry.calling]

@@ -78,6 +78,7 @@ class Trace:
         self._suspects: list[BaseException] = []
         """Bugs that may be on their way through a `finally` block. A probe passes over its actions, to find out."""
         self._escaped: list[BaseException] = []
+        self._types: dict[tuple[int, int], Any] = {}
         self._stuck: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._calls: list[tuple[Coroutine[Any, Any, Any], str, dict[str, Any], int]] = []
 
@@ -132,14 +133,17 @@ class Trace:
         parent, busy, failure = await self._going_branch(), 0, None
         if type(at_once) is not int or at_once < 1:
             self.mistake = Slip("`at_once` must be a whole number, at least 1")
+        left = self._run.leaving and not (in_finally(Trace._call.__code__) or self._is_news(sys.exception()))
         for item in () if self.mistake else items:
             await self._going_branch()
-            branch = _Branch(parent, barred=parent.barred or failure is not None, told=parent.told and not failure)
+            barred = parent.barred or left or failure is not None
+            branch = _Branch(parent, barred=barred, told=parent.told and not failure)
             error = await self._follow(branch, body, item)
             if branch.barred and not branch.begun:
                 if not branch.paused:
                     continue  # it has no action, so a later one may well have begun
                 busy += parent.barred
+                failure = failure or (self._news(parent, "each") if left else None)
                 break
             busy, failure = busy + branch.paused, failure or (None if branch.paused else error)
             if self.mistake or busy >= at_once or (failure and at_once == 1):
@@ -224,10 +228,12 @@ class Trace:
         if entry.error:
             branch.told |= self._run.leaving and entry.error == self._run.cause
             raise ActionFailed(intent.name, entry.error)
+        if entry.result is None:
+            return None
+        if (which := (id(intent.function), id(intent.result_type))) not in self._types:
+            self._types[which] = result_type(intent)
         try:
-            return (
-                None if entry.result is None else stored.load(entry.result, Any if entry.plain else result_type(intent))
-            )
+            return stored.load(entry.result, Any if entry.plain else self._types[which])
         except ValueError:
             raise Slip(f"the recorded result of the action {intent.name} does not fit its type") from None
 
@@ -241,8 +247,7 @@ class Trace:
             if self._probing:
                 return False
         if run.leaving and not (entry or intent.cleans_up):
-            told, branch.told = branch.told, True
-            raise Left if told else ActionFailed(intent.name, run.cause)
+            raise self._news(branch, intent.name)
         require_sound(intent)
         # One that was made later may still be awaited, as from a list.
         newest = max((n for n, each in enumerate(self._calls) if _state(each[0]) == inspect.CORO_RUNNING), default=0)
@@ -260,6 +265,10 @@ class Trace:
         # No ensure step runs in a deletion, and the children may have gone, so what is awaited may never come.
         bounded = intent.kind in ("advance", "sleep") or (intent.kind == "until" and intent.timeout is not None)
         return final and intent.kind != "commit" and (bounded or not self._deleting)
+
+    def _news(self, branch: _Branch, action: str) -> BaseException:
+        told, branch.told = branch.told, True
+        return Left() if told else ActionFailed(action, self._run.cause)
 
     def _is_news(self, error: BaseException | None) -> bool:
         """Whether it, or an exception that it has come after, says that the run is being left."""
