@@ -8,7 +8,7 @@ import json
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -71,6 +71,16 @@ class Cluster:
             labels = ",".join(f"{key}={value}" for key, value in labels.items())
         reply = self.request("GET", self.path(kind, namespace=namespace), query={"labelSelector": labels or ""})
         return [{"apiVersion": kind.api_version, "kind": kind.name} | item for item in reply["items"]]
+
+    def watch(self, kind: Kind) -> Iterator[tuple[str, Json]]:
+        """The type and object of each event, beginning with an ADDED for all that exist, until the server ends it."""
+        url, headers = f"{self.url}{self.path(kind)}?watch=1", {"Authorization": f"Bearer {self.token}"}
+        try:
+            with self._http.request("GET", url, headers=headers, preload_content=False, timeout=None) as reply:
+                for event in map(json.loads, reply):
+                    yield event["type"], event["object"]
+        except urllib3.exceptions.HTTPError as error:
+            raise LabError(f"the watch of {kind.plural} on the {self.name} API server broke: {error}") from error
 
     def patch(self, kind: Kind, name: str, namespace: str | None, merge_patch: Json) -> Json:
         return self._object("PATCH", self._locate(kind, name, namespace), merge_patch, content_type=_MERGE)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
 from perdure.lab import audit
@@ -11,6 +12,9 @@ from perdure.lab.network import HOST
 
 # A quarter of the garbage collections, for some more memory.
 GO_ENV = {"GOGC": "400"}
+
+HOUSEKEEPING = ("garbage-collector-controller", "namespace-controller", "clusterrole-aggregation-controller")
+WORKLOADS = ("statefulset-controller", "job-controller", "persistentvolumeclaim-protection-controller")
 
 
 def etcd(port: int, peer_port: int) -> list[str]:
@@ -76,10 +80,10 @@ def api_server(name: str, port: int, etcd_port: int, *, audited: bool) -> list[s
     ]
 
 
-def controller_manager(kubeconfig: Path) -> list[str]:
+def controller_manager(kubeconfig: Path, controllers: Sequence[str] = HOUSEKEEPING) -> list[str]:
     return [
         f"--kubeconfig={kubeconfig}",
-        "--controllers=garbage-collector-controller,namespace-controller,clusterrole-aggregation-controller",
+        f"--controllers={','.join(controllers)}",
         "--leader-elect=false",
         "--secure-port=0",
         "--feature-gates=WatchListClient=false",  # etcd 3.4.16 cannot stream lists, so each would be tried twice.
