@@ -9,7 +9,7 @@ PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 p
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-demo: .venv/.installed-lab ## Watch the controllers work against real servers
+demo: .venv/.installed-lab ## Watch an upgrade outlive its operator, against real servers
 	@$(BIN)/perdure demo
 
 test: install ## Run the tests; ARGS goes to pytest
@@ -22,7 +22,7 @@ chaos: install ## Try every fault on every controller; ARGS may name some
 	$(BIN)/python -m tests.faults.chaos $(ARGS)
 
 trial: install ## Follow the tutorial with only the built wheel, and try every fault on the examples
-	$(BIN)/pytest tests/docs/trial.py $(ARGS)
+	$(BIN)/pytest tests/docs/trial.py tests/examples/etcd_trial.py $(ARGS)
 
 soak: install ## Edit, delete and kill at random for ten minutes; ARGS takes --seed and --seconds
 	$(BIN)/python -m tests.faults.soak $(ARGS)

@@ -7,6 +7,7 @@ from tests.support import ROOT
 EXAMPLES = ROOT / "examples"
 WEBSITE, DATABASE = "examples.website.website:controller", "examples.database.database:controller"
 TENANTS = "examples.tenants.tenants:tenants,examples.tenants.tenants:apps"
+ETCD = "examples.etcd:controller"
 
 
 def example(path):
