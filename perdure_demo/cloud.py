@@ -51,10 +51,10 @@ class Cloud:
 
     def tend(self) -> None:
         """Gives each of the API server's LoadBalancer Services a load balancer, if it has none."""
-        for service in self.unserved():
-            self.announce(service, self.create_balancer(service))
+        for service in self._unserved():
+            self._announce(service, self._create_balancer(service))
 
-    def unserved(self) -> list[Json]:
+    def _unserved(self) -> list[Json]:
         return [
             service
             for service in self._cluster.list(SERVICE, API_SERVER_NAMESPACE)
@@ -62,7 +62,7 @@ class Cloud:
             and not (terminating(service) or dig(service, "status", "loadBalancer", "ingress"))
         ]
 
-    def create_balancer(self, service: Json) -> str:
+    def _create_balancer(self, service: Json) -> str:
         """Returns its host name."""
         name = "a" + service["metadata"]["uid"].replace("-", "")[:31]  # Kubernetes' own rule
         try:
@@ -74,7 +74,7 @@ class Cloud:
             )
         return str(found["DNSName"])
 
-    def announce(self, service: Json, host: str) -> None:
+    def _announce(self, service: Json, host: str) -> None:
         status = {"loadBalancer": {"ingress": [{"hostname": host}]}}
         try:
             self._cluster.patch_status(SERVICE, service["metadata"]["name"], API_SERVER_NAMESPACE, status)

@@ -4,37 +4,42 @@ from __future__ import annotations
 
 import sys
 import time
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
-from perdure.cli.dev import LACKS, complain, open_lab
+from perdure.cli.dev import complain, open_lab
 from perdure.cli.options import Given, command
 from perdure.runtime import loader
 
 
 @command()
 def demo(_: Given) -> int:
-    """Watch the five controllers work, and survive faults, against real servers on this machine."""
+    """Watch an etcd upgrade outlive its operator, and the five controllers work, against real servers here."""
     from rich.console import Console
 
     from perdure.testing.dev import describe, stay
     from perdure.testing.site import Site
+    from perdure_demo.narrator import Narrator
     from perdure_demo.observer import NotSeen, Observer
     from perdure_demo.story import CONTROLLERS, Story
+    from perdure_demo.upgrade import Upgrade
 
     console, began = Console(markup=False, highlight=False, emoji=False), time.monotonic()
-    console.print("Starting etcd, two Kubernetes API servers, Temporal and the operator", style="bold")
-    console.print(f"   {LACKS} AWS is the stand-in moto.")
-    console.print("   The demo plays the kubelets and the cloud controller.")
-    controllers = loader.load(CONTROLLERS)
-    with open_lab() as lab, (site := Site(lab, CONTROLLERS, controllers)).operator() as worker:
+    console.print("Starting Kubernetes and Temporal", style="bold")
+    console.print("   Pods run as plain processes, and AWS is the stand-in moto.")
+    with open_lab() as lab, ExitStack() as stack:
         console.print(f"   Ready after {time.monotonic() - began:.0f} s. Temporal UI: {lab.ui_url}")
-        with Observer(site) as observer:
-            story = Story(site, observer, worker, console)
-            try:
-                story.tell()
-            except NotSeen as error:
-                complain(f"the demo failed: {error}. The operator's log ends:\n{worker.process.log(30).rstrip()}")
-                return 1
+        try:
+            with ThreadPoolExecutor(1) as pool:  # the second part's servers start meanwhile
+                prepared = pool.submit(Site, lab, CONTROLLERS, loader.load(CONTROLLERS))
+                Upgrade(lab, say := Narrator(console)).tell()
+            worker = stack.enter_context((site := prepared.result()).operator())
+            with Observer(site) as observer:
+                (story := Story(site, observer, say)).tell()
+        except NotSeen as error:
+            log = "".join(f". The operator's log ends:\n{each.log(30).rstrip()}" for each in lab.operators[-1:])
+            complain(f"the demo failed: {error}{log}")
+            return 1
         console.print(f"\nAll of that happened, in {time.monotonic() - began:.0f} s.", style="bold green")
         if sys.stdin.isatty() and sys.stdout.isatty():
             with suppress(KeyboardInterrupt):

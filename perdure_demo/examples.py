@@ -1,4 +1,4 @@
-"""The manifests of examples/, which a wheel carries beside this module."""
+"""The files of examples/, which a wheel carries beside this module."""
 
 from __future__ import annotations
 
@@ -12,14 +12,16 @@ from perdure.objects.kind import Json
 _PLACES = (Path(__file__).with_name("examples"), Path(__file__).parents[1] / "examples")
 
 
+def place_of(file: str) -> Path:
+    """The folder that stands for examples/."""
+    if place := next((place for place in _PLACES if (place / file).is_file()), None):
+        return place
+    raise LabError(f"this installation of Perdure lacks examples/{file}")
+
+
 def read(*files: str) -> list[Json]:
-    found: list[Json] = []
-    for file in files:
-        path = next((place / file for place in _PLACES if (place / file).is_file()), None)
-        if path is None:
-            raise LabError(f"this installation of Perdure lacks examples/{file}")
-        found += filter(None, yaml_text.load_all(path.read_text("utf-8")))
-    return found
+    texts = ((place_of(file) / file).read_text("utf-8") for file in files)
+    return [manifest for text in texts for manifest in yaml_text.load_all(text) if manifest]
 
 
 def apply(cluster: Cluster, manifests: Iterable[Json]) -> None:

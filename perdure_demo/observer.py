@@ -35,6 +35,11 @@ def until(what: str, look: Callable[[], T | None], patience: float = _PATIENCE) 
     return seen
 
 
+def require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise NotSeen(otherwise)
+
+
 class Observer:
     def __init__(self, site: Site) -> None:
         self._site, self._runner = site, asyncio.Runner()
@@ -72,10 +77,6 @@ class Observer:
 
     def activity(self, controller: str, key: Key) -> PendingActivityInfo | None:
         return next(iter(self._describe(controller, key).raw_description.pending_activities), None)
-
-    def first_run(self, controller: str, key: Key) -> str:
-        """It stays the same for as long as the workflow lives."""
-        return self._describe(controller, key).raw_info.first_run_id
 
     def open_workflows(self) -> int:
         return sum(self._runner.run(each.count()) for each in self._workflows.values())
