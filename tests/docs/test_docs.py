@@ -1,6 +1,7 @@
 """What the docs promise about themselves and the examples."""
 
 import dataclasses
+import inspect
 import re
 import runpy
 
@@ -8,6 +9,7 @@ import pytest
 
 import perdure
 import perdure.testing
+from examples.etcd.procedures import upgrade
 from tests.support import ROOT
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/*.md")]
@@ -23,6 +25,10 @@ def test_the_reference_has_every_public_name():
 
 def test_the_website_example_fits_in_fifty_lines():
     assert len((ROOT / "examples/website/website.py").read_text().splitlines()) <= 50
+
+
+def test_the_readme_shows_the_upgrade_as_the_example_has_it():
+    assert f"```python\n{inspect.getsource(upgrade.function)}```" in (ROOT / "README.md").read_text()
 
 
 @pytest.mark.parametrize("page", sorted((ROOT / "docs/api").glob("*.md")), ids=lambda page: page.name)
