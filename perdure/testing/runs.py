@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from perdure.objects.fields import annotations_of
+from perdure.objects.fields import annotations_of, dig
 from perdure.objects.kind import Json, Key
 from perdure.objects.names import APPROVE, SKIP, runs_among
 from perdure.objects.patches import pinned
@@ -21,7 +21,7 @@ _SOON = 1.0
 
 def records(obj: Json | None) -> Iterator[Record]:
     """Of all controllers. It takes a patch too."""
-    for text in runs_among(annotations_of(obj)).values():
+    for text in runs_among(dig(obj, "metadata", "annotations") or {}).values():
         with suppress(ValueError):
             yield parsed(text)
 
