@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import AsyncIterator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from typing import NamedTuple
 from temporalio.client import Client, WorkflowHistory
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
-from temporalio.worker import Replayer
+from temporalio.worker import Replayer, WorkflowReplayResult
 
 from perdure.base.errors import UsageError
 from perdure.base.text import clip
@@ -20,10 +21,13 @@ from perdure.durable import sandbox
 from perdure.durable.converter import CONVERTER
 from perdure.durable.limits import LimitWorkflow
 from perdure.durable.loop import ObjectWorkflow
-from perdure.durable.names import LIMITS_PREFIX, QUEUE_PREFIX
-from perdure.runtime.temporal.listing import ANY_QUEUE, list_open
+from perdure.durable.names import LIMITS_PREFIX, QUEUE_PREFIX, RUNS_PREFIX
+from perdure.durable.runs import RunWorkflow
+from perdure.runtime.temporal.listing import list_open
 
 _TIMEOUT = timedelta(seconds=30)
+_WORKFLOWS: dict[str, type] = {QUEUE_PREFIX: ObjectWorkflow, RUNS_PREFIX: RunWorkflow, LIMITS_PREFIX: LimitWorkflow}
+"""By how the names of their task queues begin."""
 
 
 class Source(NamedTuple):
@@ -43,34 +47,35 @@ def silent_runtime() -> Runtime:
     return Runtime(telemetry=TelemetryConfig(logging=None))
 
 
-async def replay(
-    sources: AsyncIterator[Source], runtime: Runtime, workflow: type = ObjectWorkflow
-) -> AsyncIterator[Verdict]:
-    title = ""
+async def replay(sources: AsyncIterator[Source], runtime: Runtime) -> AsyncIterator[Verdict]:
+    """A replayer has room for only one workflow that serves any type, so each sort of workflow has its own."""
 
     async def histories() -> AsyncIterator[WorkflowHistory]:
-        nonlocal title
-        async for source in sources:  # the replayer takes one at a time
-            title = source.title
+        while True:  # a replayer takes one each time that it is asked for a result
             yield source.history
 
     with ThreadPoolExecutor(1) as thread:
-        replayer = Replayer(
-            workflows=[workflow, LimitWorkflow],
-            workflow_runner=sandbox.runner(),
-            workflow_task_executor=thread,
-            data_converter=CONVERTER,
-            runtime=runtime,
-        )
-        async with replayer.workflow_replay_iterator(histories()) as results:
-            async for result in results:
-                yield Verdict(title, _gist(result.replay_failure) if result.replay_failure else "")
+        async with AsyncExitStack() as stack:
+            results: dict[type, AsyncIterator[WorkflowReplayResult]] = {}
+            async for source in sources:
+                if (workflow := _workflow_of(source.history)) not in results:
+                    replayer = Replayer(
+                        workflows=[workflow],
+                        workflow_runner=sandbox.runner(),
+                        workflow_task_executor=thread,
+                        data_converter=CONVERTER,
+                        runtime=runtime,
+                    )
+                    results[workflow] = await stack.enter_async_context(replayer.workflow_replay_iterator(histories()))
+                failure = (await anext(results[workflow])).replay_failure
+                yield Verdict(source.title, _gist(failure) if failure else "")
 
 
 async def open_workflows(client: Client) -> AsyncIterator[Source]:
     """The current run of each, whatever its controller and cluster."""
+    ours = " OR ".join(f"TaskQueue STARTS_WITH '{prefix}'" for prefix in _WORKFLOWS)
     try:
-        async for run in list_open(client, f"({ANY_QUEUE} OR TaskQueue STARTS_WITH '{LIMITS_PREFIX}')"):
+        async for run in list_open(client, f"({ours})"):
             try:
                 yield Source(run.id, await client.get_workflow_handle(run.id).fetch_history(rpc_timeout=_TIMEOUT))
             except RPCError as error:
@@ -83,6 +88,11 @@ async def open_workflows(client: Client) -> AsyncIterator[Source]:
 async def saved(paths: Iterable[Path]) -> AsyncIterator[Source]:
     for file in list(_files(paths)):
         yield Source(str(file), _read(file))
+
+
+def _workflow_of(history: WorkflowHistory) -> type:
+    queue = history.events[0].workflow_execution_started_event_attributes.task_queue.name
+    return next(workflow for prefix, workflow in _WORKFLOWS.items() if queue.startswith(prefix))
 
 
 def _files(paths: Iterable[Path]) -> Iterator[Path]:
@@ -103,7 +113,7 @@ def _read(file: Path) -> WorkflowHistory:
     if not (history.events and history.events[0].HasField("workflow_execution_started_event_attributes")):
         raise _not_a_history(file, "it does not begin with a workflow's start")
     started = history.events[0].workflow_execution_started_event_attributes
-    if not started.task_queue.name.startswith((QUEUE_PREFIX, LIMITS_PREFIX)):
+    if not started.task_queue.name.startswith(tuple(_WORKFLOWS)):
         raise UsageError(
             f"{file} is not the history of a Perdure workflow: its task queue is {started.task_queue.name!r}"
         )
