@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from perdure.engine.calls import action_step
@@ -31,7 +32,7 @@ class Diary:
         self._ended: dict[str, PastRun] = {}
         self._aliases: dict[str, str] = {}
         for phase, server, call in writes:
-            for record in records(call.json) if call.verb == "patch" else ():
+            for record in _records_in(call):
                 if record != self._stored.get((call.path, record.procedure)):
                     self._read(phase, server, call, record)
 
@@ -82,6 +83,12 @@ class Diary:
                 if entry.calling:
                     step = action_step(record.procedure, run.at[0] if run.back else name, undo=bool(run.back))
                     self._aliases[run.idempotency_key(record.object, step)] = f"key of {alias} {name}"
+
+
+@lru_cache(maxsize=4096)
+def _records_in(call: Call) -> list[Record]:
+    """A diary is read anew with each write."""
+    return list(records(call.json)) if call.verb == "patch" else []
 
 
 def _facts(record: Record) -> Iterator[_Fact]:
