@@ -11,6 +11,7 @@ from datetime import timedelta
 
 from temporalio.service import RPCError
 from temporalio.worker import Interceptor, PollerBehaviorSimpleMaximum, Worker, WorkflowInterceptorClassInput
+from temporalio.workflow import NondeterminismError
 
 from perdure.durable import sandbox
 from perdure.durable.loop import ObjectWorkflow
@@ -82,6 +83,8 @@ class Workers:
             workflows=[workflow],
             activities=[activity],
             workflow_runner=sandbox.runner(),
+            # Such a workflow would hang for good. One that has failed is started anew, from its object.
+            workflow_failure_exception_types=[NondeterminismError],
             workflow_task_executor=self.threads,
             interceptors=interceptors,
             max_cached_workflows=self.max_cached_workflows,

@@ -1,12 +1,16 @@
 """A run's record outlives what people and backup tools do to its object and its workflow."""
 
+from functools import partial
+
 import pytest
 
 from perdure import annotations_of
 from perdure.apis.builtin import CONFIG_MAP
+from perdure.engine.procedures.copies import kept_by
 from perdure.objects.fields import condition_of
 from perdure.testing import consistently, eventually
 from tests.procedures.subjects import A_MOMENT, Subject
+from tests.support import ask_temporal
 
 RECORD = "perdure.io/fleet.run.upgrade"
 
@@ -105,3 +109,9 @@ def test_a_record_that_cannot_be_read_moves_no_child(it):
     assert untouched(it) == before
     it.annotate({RECORD: text, "perdure.io/fleet.records.revision": "edited"})
     it.approve().ready()
+
+
+def test_the_workflows_copy_can_be_read_from_its_history(it):
+    it.upgrade("ask").shows("Reconciling", "AwaitingApproval")
+    kept = partial(ask_temporal, it.kit.lab, lambda client: kept_by(client, f"fleet/lab/{it.namespace}/it"))
+    eventually(lambda: kept().texts[RECORD] == annotations_of(it.get())[RECORD])

@@ -52,17 +52,25 @@ def test_a_running_operator_carries_on_when_temporal_loses_its_database(it):
 
 
 def test_what_was_done_to_an_object_while_no_operator_ran(it):
-    operator, deleted = start(it), Subject(it.kit, "deleted", it.namespace)
+    operator = start(it)
+    deleted, rewound = (Subject(it.kit, name, it.namespace) for name in ("deleted", "rewound"))
+    rewound.upgrade("ask", "hold-backup").at("backup")
+    saved = rewound.saved()["metadata"]["annotations"]
+    rewound.outside.take("hold-backup")
+    rewound.shows("Reconciling", "AwaitingApproval")
     run = it.upgrade("ask").at("go")
     deleted.upgrade("guarded").at("go")
     operator.stop()
     it.replace(version="2", script="ask")
+    rewound.annotate({key: text for key, text in saved.items() if ".running." not in key})
     deleted.cluster.delete(deleted.manifest)
     start(it)
     assert it.at("go").id == run.id
     consistently(lambda: it.versions() == "21", A_MOMENT)
     eventually(lambda: deleted.get() is None)
     assert deleted.did() == ["mute", "unmute", "undo-mute", "clean-up"]
+    rewound.approve().ready()
+    assert rewound.did() == ["backup", "switch"]
 
 
 def test_a_release_may_change_actions_but_no_undo_or_procedure_is_dropped_in_silence(it):

@@ -10,13 +10,11 @@ from functools import partial
 from typing import Any
 
 from temporalio import activity
-from temporalio.client import WorkflowQueryRejectedError
-from temporalio.common import QueryRejectCondition
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.base.errors import Failed
 from perdure.durable import names
-from perdure.durable.messages import Records, State, Task, newest
+from perdure.durable.messages import Records, Task, newest
 from perdure.durable.run_messages import RunTask
 from perdure.engine import records
 from perdure.engine.action import Action
@@ -26,6 +24,7 @@ from perdure.engine.calls import claims_alone_differ
 from perdure.engine.lookups import Lookups
 from perdure.engine.procedures import steps, triggers
 from perdure.engine.procedures.announcements import announce
+from perdure.engine.procedures.copies import kept_by
 from perdure.engine.procedures.scene import Scene
 from perdure.engine.step import Overtaken, look, must_restore
 from perdure.objects.kind import Json
@@ -133,13 +132,9 @@ class RunAccess(Action):
         binding, key = self.binding, self.key
         if (obj := await self.get(self.kind, key, False)) is None or obj["metadata"]["uid"] in binding.witness.vouched:
             return
-        with unless_gone(), contextlib.suppress(WorkflowQueryRejectedError):
-            state = (
-                await activity.client()
-                .get_workflow_handle(self.task.owner)
-                .query(names.QUERY, result_type=State, reject_condition=QueryRejectCondition.NOT_OPEN, rpc_timeout=RPC)
-            )
-            binding.witness.tell(binding.get(self.kind, key.name, key.namespace) or obj, state.records)
+        with unless_gone():
+            kept = await kept_by(activity.client(), self.task.owner)
+            binding.witness.tell(binding.get(self.kind, key.name, key.namespace) or obj, kept)
         binding.witness.vouched[obj["metadata"]["uid"]] = None
 
     async def _tell_owner(self) -> None:

@@ -1,11 +1,18 @@
 """Whatever happens to a workflow, or to Temporal, the cluster converges without a restart."""
 
+import asyncio
 import subprocess
 import time
 
 import pytest
+from temporalio import workflow
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from perdure import Key
+from perdure.durable import names
+from perdure.durable.messages import Standing, State
 from perdure.testing import consistently, eventually
+from tests.support import ask_temporal
 
 
 @pytest.mark.parametrize("verb", ["terminate", "cancel", "reset"])
@@ -32,6 +39,30 @@ def test_a_signal_without_input_is_a_wake(running):
     (running.outside / "poked").unlink()
     running.temporal("poked", lambda handle: handle.signal("wake"))
     eventually(lambda: running.published("poked") == "x")
+
+
+@workflow.defn(name="Widget")
+class Impostor:
+    @workflow.run
+    async def run(self, state):
+        await asyncio.sleep(3600)
+
+
+def test_a_workflow_whose_history_does_not_replay_is_started_anew(rig):
+    id, key = rig.workflow_id("wedged"), Key(rig.namespace, "wedged")
+    queue = names.task_queue(*id.split("/")[:2])
+
+    async def wedge(client):
+        async with Worker(client, task_queue=queue, workflows=[Impostor], workflow_runner=UnsandboxedWorkflowRunner()):
+            state = State(kind="Widget", standing=Standing(key=key)).model_dump(mode="json")
+            handle = await client.start_workflow(Impostor.run, state, id=id, task_queue=queue)
+            async for event in handle.fetch_history_events(wait_new_event=True):
+                if event.HasField("timer_started_event_attributes"):
+                    return
+
+    ask_temporal(rig.lab, wedge)
+    rig.start("--audit-interval", "1s")
+    rig.settle("wedged", publish="x")
 
 
 def test_a_lost_database_loses_no_timer_and_no_deletion(rig):
