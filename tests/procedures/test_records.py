@@ -1,6 +1,6 @@
 """A run's record outlives what people and backup tools do to its object and its workflow."""
 
-from functools import partial
+import asyncio
 
 import pytest
 
@@ -8,9 +8,9 @@ from perdure import annotations_of
 from perdure.apis.builtin import CONFIG_MAP
 from perdure.engine.procedures.copies import kept_by
 from perdure.objects.fields import condition_of
+from perdure.runtime.temporal.client import connect
 from perdure.testing import consistently, eventually
 from tests.procedures.subjects import A_MOMENT, Subject
-from tests.support import ask_temporal
 
 RECORD = "perdure.io/fleet.run.upgrade"
 
@@ -113,5 +113,9 @@ def test_a_record_that_cannot_be_read_moves_no_child(it):
 
 def test_the_workflows_copy_can_be_read_from_its_history(it):
     it.upgrade("ask").shows("Reconciling", "AwaitingApproval")
-    kept = partial(ask_temporal, it.kit.lab, lambda client: kept_by(client, f"fleet/lab/{it.namespace}/it"))
-    eventually(lambda: kept().texts[RECORD] == annotations_of(it.get())[RECORD])
+
+    async def kept():
+        client = await connect({"target_host": it.kit.lab.temporal_address, "namespace": "default"})
+        return await kept_by(client, f"fleet/lab/{it.namespace}/it")
+
+    eventually(lambda: asyncio.run(kept()).texts[RECORD] == annotations_of(it.get())[RECORD])
