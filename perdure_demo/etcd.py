@@ -103,11 +103,14 @@ class Writer:
         return {key for found in stored for key in wanted - {base64.b64decode(each["key"]).decode() for each in found}}
 
     def _write(self) -> None:
+        members: list[Pod] = []
         for number in itertools.count():
             if self._ending.wait(self._pause):
                 return
             with suppress(LabError):
-                if ready := [pod for pod in self._node.addresses.selected(self._etcd) if pod.ready]:
+                if sum(pod.ready for pod in members) < 3:  # like a real client, it keeps connections that work
+                    members = self._node.addresses.selected(self._etcd)
+                if ready := [pod for pod in members if pod.ready]:
                     key = f"{_PREFIX}{number:07}"
                     self._node.ask(ready[number % len(ready)].key, "/v3/kv/put", {"key": _encode(key)})
                     self.acknowledged.append(key)

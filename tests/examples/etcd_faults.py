@@ -16,8 +16,8 @@ from tests.examples.etcd import PATIENCE, Store
 from tests.examples.shipped import ETCD
 
 KINDS = ("crash-before", "crash-after", "lost-reply", "temporal-lost")
-WRITES = r"crash-\w+ in change: (create|patch|delete) (pods|jobs|persistentvolumeclaims|statefulsets|services)"
-"""What the actions and the ensure steps do to the cluster meanwhile."""
+WRITES = "crash-after in change: (create|patch|delete) (pods|jobs|persistentvolumeclaims|statefulsets|services)"
+"""What the actions and the ensure steps do to the cluster meanwhile. To die before one write is to die after another."""
 
 
 class Upgrade:
@@ -162,7 +162,7 @@ def _a_leads(store):
 
 
 def try_faults(kind, lab, **options):
-    options = {"only": kind.only, "at_once": 12, "timeout": 60, **options}
+    options = {"only": kind.only, "at_once": 16, "timeout": 60, **options}
     options["kinds"] = [each for each in options.get("kinds", KINDS) if each in KINDS]
     with Node(lab) as node:
         scenario = kind(node)
