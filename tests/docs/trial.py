@@ -13,10 +13,12 @@ import yaml
 from examples.database.database import Database
 from perdure import annotations_of
 from perdure.apis.builtin import CONFIG_MAP, SECRET
+from perdure.lab import Lab
 from perdure.testing import eventually
 from tests.docs import tutorial
 from tests.effects import cloud
 from tests.examples import postgres
+from tests.examples.etcd_faults import ETCD_RUNS
 from tests.examples.shipped import DATABASE, EXAMPLES, TENANTS, WEBSITE, example, held
 from tests.sdk.gadgets import GROUP
 from tests.sdk.things import Thing
@@ -108,6 +110,13 @@ def test_the_database_survives_every_fault(kit):
         )
         print(report)
         assert server.query("SELECT rolname FROM pg_roles WHERE rolname LIKE '%.orders'") == []
+
+
+def test_an_etcd_upgrade_survives_a_sample_of_crashes():
+    """In a lab of its own, since a kubelet would run the pods that other tests have left."""
+    with Lab() as lab:
+        report = ETCD_RUNS["etcd-upgrade"](lab, kinds=["crash-before"], sample=2)
+    assert report.endings == ["upgrade-1 (inputs) succeeded"]
 
 
 SAMPLES = pytest.mark.parametrize("sample", [2, pytest.param(None, marks=pytest.mark.endurance)])

@@ -17,7 +17,7 @@ from tests.examples.shipped import ETCD
 
 KINDS = ("crash-before", "crash-after", "lost-reply", "temporal-lost")
 WRITES = "crash-after in change: (create|patch|delete) (pods|jobs|persistentvolumeclaims|statefulsets|services)"
-"""What the actions and the ensure steps do to the cluster meanwhile. To die before one write is to die after another."""
+"""What actions and ensure steps do to the cluster meanwhile. To die before one write is to die after another."""
 
 
 class Upgrade:
