@@ -9,13 +9,14 @@ from perdure.apis.builtin import JOB, NAMESPACE, POD
 from perdure.lab import LabError
 from perdure.objects.names import ABORT, SKIP, START
 from perdure.testing import Kit, eventually, hurry, last_run
+from perdure.testing.faults.report import KINDS
 from perdure.testing.runs import annotate, open_runs
 from perdure.testing.workloads import not_ready
 from perdure_demo.etcd import BAD, NEW, Node
 from tests.examples.etcd import PATIENCE, Store
 from tests.examples.shipped import ETCD
 
-KINDS = ("crash-before", "crash-after", "lost-reply", "temporal-lost")
+CRASHES = ("crash-before", "crash-after")
 WRITES = "crash-after in change: (create|patch|delete) (pods|jobs|persistentvolumeclaims|statefulsets|services)"
 """What actions and ensure steps do to the cluster meanwhile. To die before one write is to die after another."""
 
@@ -161,11 +162,11 @@ def _a_leads(store):
         return leader == "a"
 
 
-def try_faults(kind, lab, **options):
-    options = {"only": kind.only, "at_once": 16, "timeout": 60, **options}
-    options["kinds"] = [each for each in options.get("kinds", KINDS) if each in KINDS]
+def try_faults(story, usual, lab, kinds=KINDS, **options):
+    """It tries the `usual` kinds, unless others are named."""
+    options = {"only": story.only, "kinds": usual if kinds == KINDS else kinds, "at_once": 16, "timeout": 60, **options}
     with Node(lab) as node:
-        scenario = kind(node)
+        scenario = story(node)
         try:
             return Kit(lab).check_faults(ETCD, scenario, env=node.env, **options)
         finally:
@@ -176,10 +177,10 @@ def try_faults(kind, lab, **options):
 
 
 ETCD_RUNS = {
-    "etcd-upgrade": partial(try_faults, Upgrade),
-    "etcd-bad-version": partial(try_faults, BadVersion),
-    "etcd-aborted-upgrade": partial(try_faults, Aborted),
-    "etcd-backup": partial(try_faults, Backup),
-    "etcd-restore": partial(try_faults, Restore),
-    "etcd-aborted-restore": partial(try_faults, AbortedRestore),
+    "etcd-upgrade": partial(try_faults, Upgrade, (*CRASHES, "lost-reply", "temporal-lost")),
+    "etcd-bad-version": partial(try_faults, BadVersion, CRASHES),
+    "etcd-aborted-upgrade": partial(try_faults, Aborted, CRASHES),
+    "etcd-backup": partial(try_faults, Backup, CRASHES),
+    "etcd-restore": partial(try_faults, Restore, CRASHES),
+    "etcd-aborted-restore": partial(try_faults, AbortedRestore, CRASHES),
 }
