@@ -1,8 +1,9 @@
-"""`make histories`: adds histories of every controller and of a limit, as this version writes them. It changes none.
+"""`make histories`: adds histories of every controller, a limit and procedures, as this version writes them.
 
-Run it before a release, and after a change to `perdure/durable`.
+It changes none. Run it before a release, and after a change to `perdure/durable`. Its arguments may name only some.
 """
 
+import asyncio
 import hashlib
 import json
 import re
@@ -11,15 +12,16 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from perdure.durable.names import SIGNAL
+from perdure.durable.names import QUEUE_PREFIX, RUNS_PREFIX, SIGNAL
 from perdure.lab import Lab
 from perdure.testing import Kit, eventually
 from perdure.testing.faults.rig import Rig
 from tests.effects import cloud
 from tests.faults.scenarios import CONTROLLERS, scenario_of
-from tests.histories.features import FEATURES, features
+from tests.histories.features import FEATURES, OWNER_FEATURES, RUN_FEATURES, features, is_open
 from tests.sdk.things import Thing
 from tests.support import ask_temporal
+from tests.testing import fleets
 
 FOLDER = Path(__file__).parent
 PATIENCE = 120
@@ -99,24 +101,27 @@ def anonymous(value):
     return re.sub(rf"\d+@{re.escape(socket.gethostname())}", "1@host", value) if isinstance(value, str) else value
 
 
-def fewest(histories):
+def fewest(histories, known=FEATURES):
     """A few short ones that have every feature between them."""
-    missing = set(FEATURES)
+    missing = set(known)
     while missing:
-        best = max(histories, key=lambda events: (len(features(events) & missing), -len(events)))
-        if not features(best) & missing:
+        best = max(histories, key=lambda events: (len(features(events, known) & missing), -len(events)))
+        if not features(best, known) & missing:
             sys.exit(f"no history has {', '.join(sorted(missing))}")
-        missing -= features(best)
+        missing -= features(best, known)
         yield best
 
 
-def save(controller, events):
+def save(controller, events, known=FEATURES):
     lines = ",\n".join(json.dumps(event, separators=(",", ":")) for event in anonymous(events))
     path = FOLDER / version("perdure") / f"{controller}-{hashlib.sha256(lines.encode()).hexdigest()[:8]}.json"
     path.parent.mkdir(exist_ok=True)
     with path.open("x") as file:
         file.write(f'{{"events":[\n{lines}\n]}}\n')
-    print(f"{path.relative_to(FOLDER)}: {len(events)} events, with {', '.join(sorted(features(events)))}", flush=True)
+    print(
+        f"{path.relative_to(FOLDER)}: {len(events)} events, with {', '.join(sorted(features(events, known)))}",
+        flush=True,
+    )
 
 
 def of_a_limit(lab):
@@ -140,9 +145,55 @@ def of_a_limit(lab):
         return events()
 
 
+def of_procedures(lab):
+    """One upgrade succeeds, and one is rolled back. A third is woken until it continues as new, and is left open."""
+
+    def histories(queue):
+        async def fetch(client):
+            runs = client.list_workflows(f"TaskQueue STARTS_WITH '{queue}everything/'")
+            return [each.to_json_dict()["events"] async for each in runs.map_histories()]
+
+        return ask_temporal(lab, fetch)
+
+    def upgrade(wanted):
+        namespace = lab.cluster.namespace()
+        kit.ready(lab.cluster.apply(fleets.fleet(namespace, "everything")))
+        return lab.cluster.apply(fleets.fleet(namespace, "everything", version=wanted))
+
+    async def wake(client):
+        async for run in client.list_workflows("WorkflowType = 'upgrade' AND ExecutionStatus = 'Running'"):
+            for _ in range(20):
+                await client.get_workflow_handle(run.id).signal(SIGNAL)
+                await asyncio.sleep(0.02)
+
+    def enough(queue, known):
+        found = histories(queue)
+        return found if {each for events in found for each in features(events, known)} == set(known) else None
+
+    (lab.dir / "fleets").mkdir(exist_ok=True)
+    with Kit(lab) as kit, fleets.ticket_office(lab):
+        kit.run("tests.testing.fleets:everything", "--outside", lab.dir / "fleets")
+        for wanted in ("2", fleets.BAD):
+            kit.ended(ended := upgrade(wanted), "upgrade", PATIENCE, hurry=True)
+        lab.cluster.delete(ended)
+        kit.at(waiting := upgrade("3"), "cool")
+        eventually(lambda: enough(RUNS_PREFIX, RUN_FEATURES) or ask_temporal(lab, wake), 5 * PATIENCE)
+        kit.skip(waiting, 2 * fleets.DAY)
+        kit.at(waiting, "go")
+        runs, owners = enough(RUNS_PREFIX, RUN_FEATURES), eventually(lambda: enough(QUEUE_PREFIX, OWNER_FEATURES))
+    assert any(map(is_open, runs))
+    for events in runs:
+        save("run", events, RUN_FEATURES)
+    for events in fewest(owners, OWNER_FEATURES):
+        save("owner", events, OWNER_FEATURES)
+
+
 def main():
     with Lab() as lab:
-        for controller in sys.argv[1:] or (*CONTROLLERS, "limit"):
+        for controller in sys.argv[1:] or (*CONTROLLERS, "limit", "procedures"):
+            if controller == "procedures":
+                of_procedures(lab)
+                continue
             if controller == "limit":
                 save(controller, of_a_limit(lab))
                 continue

@@ -11,12 +11,13 @@ from pathlib import Path
 import pytest
 from temporalio import workflow
 
-from perdure.durable import calls, loop, passes
+from perdure.durable import calls, loop, passes, runs
 from perdure.testing import eventually
 from tests.faults.scenarios import CONTROLLERS
 from tests.globalservice import scenario
-from tests.histories.features import FEATURES, features
-from tests.support import exit_code
+from tests.histories.features import FEATURES, OWNER_FEATURES, RUN_FEATURES, features, is_open
+from tests.support import ask_temporal, exit_code
+from tests.testing.fleets import fleet
 
 FOLDER = Path(__file__).parent
 FILES = sorted(FOLDER.rglob("*.json"))
@@ -53,6 +54,13 @@ def test_they_cover_what_a_workflow_can_do(controller):
     assert {feature for file in files for feature in features(events_of(file))} == set(FEATURES)
 
 
+def test_they_cover_what_a_run_and_its_object_s_workflow_can_do():
+    for prefix, known in (("run-", RUN_FEATURES), ("owner-", OWNER_FEATURES)):
+        histories = [events_of(file) for file in FILES if file.name.startswith(prefix)]
+        assert {feature for events in histories for feature in features(events, known)} == set(known)
+    assert any(is_open(events_of(file)) for file in FILES if file.name.startswith("run-"))
+
+
 def test_they_name_no_machine():
     for file in FILES:
         text = file.read_text()
@@ -84,6 +92,17 @@ def test_a_change_that_would_break_open_runs_is_caught(monkeypatch, replay_here,
     code, output = replay_here(FOLDER)
     assert code == 1
     assert all(re.search(rf"/{name}-\w+\.json: .*Nondeterminism", output) for name in CONTROLLERS), output
+
+
+def draw_no_waits(monkeypatch):
+    monkeypatch.setattr(runs.RunWorkflow, "_draw", lambda *_: None)
+
+
+def test_a_change_that_would_break_open_runs_of_procedures_is_caught(monkeypatch, replay_here):
+    draw_no_waits(monkeypatch)
+    code, output = replay_here(*(file for file in FILES if file.name.startswith(("run-", "owner-"))))
+    assert code == 1
+    assert re.search(r"/run-\w+\.json: .*Nondeterminism", output) and "/owner-" not in output, output
 
 
 @pytest.mark.parametrize(
@@ -143,3 +162,20 @@ def test_a_live_namespace_and_the_temporal_cli_s_files_replay(lab, tmp_path, mon
             subprocess.run(
                 [lab.bin("temporal"), "workflow", "terminate", f"--workflow-id={each}"], env=lab.env, check=True
             )
+
+
+def test_an_open_run_is_replayed_from_the_server(kit, ns, tmp_path, monkeypatch, replay_here):
+    async def listed(client):
+        return [each.id async for each in client.list_workflows("WorkflowType = 'upgrade'")]
+
+    kit.run("tests.testing.fleets:rolling", "--outside", tmp_path)
+    kit.ready(kit.cluster.apply(fleet(ns, "rolling")))
+    run = kit.at(kit.cluster.apply(fleet(ns, "rolling", version="2")), "soak-a")
+    eventually(lambda: ask_temporal(kit.lab, listed))
+    for variable in ("TEMPORAL_ADDRESS", "TEMPORAL_CONFIG_FILE"):
+        monkeypatch.setenv(variable, kit.lab.env[variable])
+    assert replay_here()[0] == 0
+
+    draw_no_waits(monkeypatch)
+    code, output = replay_here()
+    assert (code, f"/{run}: " in output) == (1, True), output

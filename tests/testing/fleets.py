@@ -8,6 +8,7 @@ from pathlib import Path
 
 from temporalio import workflow
 from temporalio.client import Client
+from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from perdure import Controller, Model, Refused, Resource, Settings, Watch, Workflow, children, procedure
@@ -139,7 +140,7 @@ def controller(name, function, members=""):
 rolling = controller("rolling", roll, "ab")
 brisk = controller("brisk", roll_at_once, "ab")
 everything = controller("everything", do_everything, "a")
-careless = controller("careless", charge_carelessly)
+spendthrift = controller("spendthrift", charge_carelessly)
 
 
 @workflow.defn(name="Ticket")
@@ -155,7 +156,8 @@ def ticket_office(lab):
     closed = threading.Event()
 
     async def serve():
-        client = await Client.connect(lab.temporal_address)
+        silent = Runtime(telemetry=TelemetryConfig(logging=None))  # of the outages that the harness causes
+        client = await Client.connect(lab.temporal_address, runtime=silent)
         async with Worker(
             client, task_queue="tickets", workflows=[Ticket], workflow_runner=UnsandboxedWorkflowRunner()
         ):

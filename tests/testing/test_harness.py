@@ -90,8 +90,8 @@ def test_an_action_and_an_undo_that_cannot_be_repeated_are_caught(kit, tmp_path)
 
     with pytest.raises(FaultsFound) as found:
         kit.check_faults(
-            "tests.testing.fleets:careless",
-            fleet("NAME", "careless"),
+            "tests.testing.fleets:spendthrift",
+            fleet("NAME", "spendthrift"),
             change={"spec": {"version": BAD}},
             outside=counted,
             flags=["--outside", tmp_path],
