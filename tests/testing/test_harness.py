@@ -2,10 +2,11 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
-from perdure.testing import FaultsFound, check_faults
+from perdure.testing import FaultsFound, Kit, check_faults
 from tests.testing.faulty import Move, Scenario
 from tests.testing.fleets import BAD, fleet, held_for
 
@@ -18,19 +19,45 @@ TRIALS = {
 }
 
 
+class Strict(Scenario):
+    def verify(self, lab, name, phase):
+        assert not (name.endswith("0002") and phase == "change"), "it is the first disturbed run"
+
+
+def try_a_careless_procedure(lab, folder):
+    Kit(lab).check_faults(
+        "tests.testing.fleets:spendthrift",
+        fleet("NAME", "spendthrift"),
+        change={"spec": {"version": BAD}},
+        outside=lambda name: Counter(file.partition("-")[0] for file in held_for(folder, name)),
+        flags=["--outside", folder],
+        kinds=["crash-before"],
+        only="end of (undo )?charge",
+        timeout=2,
+    )
+
+
 @pytest.fixture(scope="module")
-def verdicts(lab, pytestconfig):
+def verdicts(lab, pytestconfig, tmp_path_factory):
     """They are tried side by side, since most of the time goes into waiting for what never happens."""
 
-    def verdict(name):
-        (children, kinds), env = TRIALS[name], {"PYTHONPATH": pytestconfig.rootpath}
+    def trial(name, scenario, **options):
+        env = {"PYTHONPATH": pytestconfig.rootpath}
+        return lambda: check_faults(lab, f"tests.testing.faulty:{name}", scenario, timeout=2, env=env, **options)
+
+    def verdict(attempt):
         with pytest.raises(FaultsFound) as found:
-            scenario = (Move if name == "forgetful" else Scenario)(name, *children)
-            check_faults(lab, f"tests.testing.faulty:{name}", scenario, kinds=kinds, timeout=2, env=env)
+            attempt()
         return found.value
 
-    with ThreadPoolExecutor(len(TRIALS)) as pool:
-        return {name: pool.submit(verdict, name) for name in TRIALS}
+    attempts = {
+        name: trial(name, (Move if name == "forgetful" else Scenario)(name, *children), kinds=kinds)
+        for name, (children, kinds) in TRIALS.items()
+    }
+    attempts["invariant"] = trial("strict", Strict("strict", 2, 2), kinds=["lost-reply"], only="second", at_once=1)
+    attempts["procedure"] = partial(try_a_careless_procedure, lab, tmp_path_factory.mktemp("outside"))
+    with ThreadPoolExecutor(len(attempts)) as pool:
+        return {name: pool.submit(verdict, attempt) for name, attempt in attempts.items()}
 
 
 def problem(verdicts, controller, fault):
@@ -84,34 +111,14 @@ def test_a_step_that_cannot_be_repeated_is_caught_when_temporal_gives_up_on_it(l
         check_faults(lab, "tests.testing.faulty:hasty", Scenario("hasty", 1, 1), **options)
 
 
-def test_an_action_and_an_undo_that_cannot_be_repeated_are_caught(kit, tmp_path):
-    def counted(name):
-        return Counter(file.partition("-")[0] for file in held_for(tmp_path, name))
-
-    with pytest.raises(FaultsFound) as found:
-        kit.check_faults(
-            "tests.testing.fleets:spendthrift",
-            fleet("NAME", "spendthrift"),
-            change={"spec": {"version": BAD}},
-            outside=counted,
-            flags=["--outside", tmp_path],
-            kinds=["crash-before"],
-            only="end of (undo )?charge",
-            timeout=1,
-        )
-    action, undo = (outcome.problem for outcome in found.value.report.suffered)
+def test_an_action_and_an_undo_that_cannot_be_repeated_are_caught(verdicts):
+    action, undo = (outcome.problem for outcome in verdicts["procedure"].result().report.suffered)
     assert ".outside.charge is 2, and undisturbed 1" in action
     assert ".outside.refund is 2, and undisturbed 1" in undo
 
 
-def test_a_scenario_s_own_invariant_fails_a_run(lab, pytestconfig):
-    class Strict(Scenario):
-        def verify(self, lab, name, phase):
-            assert not (name.endswith("2") and phase == "change"), "the first disturbed run is at fault"
-
-    options = {"kinds": ["lost-reply"], "only": "second", "at_once": 1, "env": {"PYTHONPATH": pytestconfig.rootpath}}
-    with pytest.raises(FaultsFound, match="after change, `verify` has failed: the first disturbed run is at fault"):
-        check_faults(lab, "tests.testing.faulty:halfway", Strict("halfway", 2, 2), **options)
+def test_a_scenario_s_own_invariant_fails_a_run(verdicts):
+    assert "after change, `verify` has failed: it is the first disturbed run" in str(verdicts["invariant"].result())
 
 
 @pytest.mark.parametrize(
