@@ -10,11 +10,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import actions, memory, scale, speed, work
+from benchmarks import actions, memory, procedures, scale, speed, work
 from benchmarks.driver import Figures
 
 REPEATED: list[Callable[[], Figures]] = [speed.perdure, speed.floor, speed.kopf, speed.sesame]
 ONCE = [scale.scale, memory.edits, memory.unrelated, work.coalescing, work.fanout, work.replicas, actions.actions]
+ONCE += [procedures.procedures]
 
 # A figure, what it is divided by, and the bound.
 TARGETS = [
@@ -35,6 +36,20 @@ TARGETS = [
     ("edits.mean_mb_until_20000", "edits.mean_mb_until_10000", "<=", 1.05),
     ("unrelated.added_mb", "", "<=", 60),
     ("fanout.passes", "", "<=", 1),
+    ("procedures.waiting_runs", "", ">=", 1000),
+    ("procedures.waiting_requests", "", "<=", 0),
+    ("procedures.waiting_temporal_calls", "", "<=", 0),
+    ("procedures.waiting_history_events", "", "<=", 0),
+    ("procedures.approved_requests", "", ">=", 1),
+    ("procedures.approved_temporal_calls", "", ">=", 1),
+    ("procedures.approved_history_events", "", ">=", 1),
+    ("procedures.action_1000_ms", "procedures.action_10_ms", "<=", 2),
+    ("procedures.action_1000_ms_with_64_bytes", "procedures.action_10_ms_with_64_bytes", "<=", 2),
+    ("procedures.plain_polls_for_runs", "", "<=", 0),
+    ("procedures.unused_polls_for_runs", "", ">=", 1),
+    ("procedures.plain_task_queues", "", "<=", 1),
+    ("procedures.plain_create_requests", "", "<=", 4),
+    ("procedures.plain_edit_requests", "", "<=", 2),
 ]
 
 

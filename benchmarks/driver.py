@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 import urllib3
+from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.workloads import Workload
 from perdure.lab import Lab, Process
@@ -96,13 +97,20 @@ class Metrics:
         self._address = f"{HOST}:{self._ports.reserve()}"
         self.flags = ("--metrics-bind-address", self._address)
 
+    def series(self, name: str) -> list[tuple[dict[str, str], float]]:
+        """The labels and the value of each."""
+        text = urllib3.request("GET", f"http://{self._address}/metrics", retries=False).data.decode()
+        lines = "".join(line for line in text.splitlines(keepends=True) if line.startswith((f"{name}{{", f"{name} ")))
+        return [
+            (each.labels, each.value) for family in text_string_to_metric_families(lines) for each in family.samples
+        ]
+
     def total(self, name: str) -> float | None:
         """The sum of a metric's series, or None while the operator does not answer."""
         try:
-            lines = urllib3.request("GET", f"http://{self._address}/metrics", retries=False).data.decode().splitlines()
+            return sum(value for _, value in self.series(name))
         except urllib3.exceptions.HTTPError:
             return None
-        return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith((f"{name}{{", f"{name} ")))
 
     def passes(self) -> float:
         return self.total("perdure_passes_total") or 0
