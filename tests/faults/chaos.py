@@ -29,7 +29,7 @@ def reports(lab, names, **options):
             found = error.report
         found.controller = name
         print(
-            f"{name}: {len(found.suffered)} runs, {len(found.failures)} failed", *found.remarks(), sep="\n", flush=True
+            f"{name}: {len(found.counted)} runs, {len(found.failures)} failed", *found.remarks(), sep="\n", flush=True
         )
         return found
 

@@ -73,6 +73,11 @@ class FaultReport:
         return [outcome for outcome in self.outcomes if outcome.suffered]
 
     @property
+    def counted(self) -> list[Outcome]:
+        """The runs that suffered their fault, and those that failed before it could strike."""
+        return [outcome for outcome in self.outcomes if outcome.suffered or outcome.problem]
+
+    @property
     def failures(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.problem]
 
@@ -103,14 +108,14 @@ class FaultsFound(AssertionError):
 
 
 def table(reports: Sequence[FaultReport]) -> str:
-    """Runs survived, of those that suffered their fault."""
+    """Runs survived, of those that count."""
 
     def row(title: str, outcomes: Sequence[Outcome]) -> list[str]:
         cells = [*([each for each in outcomes if each.fault.kind == kind] for kind in KINDS), outcomes]
         return [title, *(f"{sum(not each.problem for each in cell)}/{len(cell)}" for cell in cells)]
 
-    rows = [["survived/tried", *KINDS, "all"], *(row(report.controller, report.suffered) for report in reports)]
+    rows = [["survived/tried", *KINDS, "all"], *(row(report.controller, report.counted) for report in reports)]
     if len(reports) > 1:
-        rows.append(row("all", [outcome for report in reports for outcome in report.suffered]))
+        rows.append(row("all", [outcome for report in reports for outcome in report.counted]))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for title, *cells in rows)
