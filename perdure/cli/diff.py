@@ -50,11 +50,10 @@ def diff(
     manifests = read(files, recursive=recursive) if files else read_kustomization(kustomization)
 
     from perdure.admin.forecast import forecast
-    from perdure.engine.differences import Difference, differences
+    from perdure.engine.differences import differences
 
     found = connected(given, lambda fleet: forecast(fleet, manifests, namespace))
-    changes = [Difference(*run) for each in found.findings.runs.values() for run in each]
-    changes += differences(found.findings)
+    changes = list(differences(found.findings))
     remarks = [remark for each in found.findings.remarks.values() for remark in each]
     if output == Format.TEXT:
         _print(changes, remarks)

@@ -22,7 +22,10 @@ UNKNOWN = "(chosen by the server)"
 
 @dataclass(frozen=True)
 class Difference:
-    """`verb` is create, update, replace or delete, or `act` for a change outside Kubernetes, which has no object."""
+    """`verb` is create, update, replace or delete.
+
+    These have no object: `act` for a change outside Kubernetes, and `begin` and `rollback` for a run.
+    """
 
     by: Author
     verb: str
@@ -42,6 +45,7 @@ class Difference:
 
 
 def differences(findings: Findings) -> Iterator[Difference]:
+    yield from (Difference(*run) for runs in findings.runs.values() for run in runs)
     for change in findings.changes.values():
         if isinstance(change, OutsideChange):
             yield Difference(change.by, "act", change.description)

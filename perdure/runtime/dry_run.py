@@ -8,7 +8,7 @@ import re
 
 from perdure.durable.messages import Wake
 from perdure.engine.binding import Binding
-from perdure.engine.differences import Difference, differences
+from perdure.engine.differences import differences
 from perdure.engine.preview import Findings, Preview
 from perdure.objects.fields import TIME_PATTERN
 from perdure.objects.kind import Key
@@ -84,8 +84,7 @@ class _Reporter:
             await asyncio.sleep(0)  # a preview of a settled object never yields by itself
 
     def _report(self, key: Key, findings: Findings) -> None:
-        runs = [Difference(*run) for each in findings.runs.values() for run in each]
-        found = [(each, each.lines()) for each in (*runs, *differences(findings))]
+        found = [(each, each.lines()) for each in differences(findings)]
         remarks = [remark for each in findings.remarks.values() for remark in each]
         gist = [(each.summary, [line for line in lines if line[0] != " "]) for each, lines in found]
         told, was_changing = hash(_TIMES.sub("", repr((gist, remarks)))), key in self._changing
