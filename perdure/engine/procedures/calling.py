@@ -77,7 +77,7 @@ class _Caller(RunAccess):
         """A call with a time limit is left to end by itself, unless its object is being deleted."""
         if not (self.intent and self.task.call) or self.intent.cleans_up or self.task.call.undo:
             return False
-        aborted = annotations_of(obj).get(ABORT, "").strip() == self.task.run
+        aborted = progress.is_aborted(obj, self.task.run)
         return self.binding.controller.deleting(obj) or (aborted and self.intent.long)
 
     def _abandoned(self) -> bool:

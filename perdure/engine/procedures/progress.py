@@ -12,6 +12,7 @@ from perdure.engine.procedures.entries import News
 from perdure.engine.procedures.scene import Scene, note_of
 from perdure.engine.procedures.trace import Trace, is_bug
 from perdure.objects.fields import annotations_of
+from perdure.objects.kind import Json
 from perdure.objects.names import ABORT
 from perdure.objects.runs import Entry, Fault, OpenRun, PastRun, Record, Rejection
 from perdure.sdk.run import Intent
@@ -44,8 +45,8 @@ async def next_record(scene: Scene, record: Record, run_id: str, news: News) -> 
     return record
 
 
-def is_aborted(scene: Scene, run: OpenRun) -> bool:
-    return annotations_of(scene.raw).get(ABORT, "").strip() == run.id
+def is_aborted(obj: Json, run_id: str) -> bool:
+    return annotations_of(obj).get(ABORT, "").strip() == run_id
 
 
 def notice_leaving(scene: Scene, record: Record, run: OpenRun) -> None:
@@ -53,7 +54,7 @@ def notice_leaving(scene: Scene, record: Record, run: OpenRun) -> None:
         return
     if scene.deleting:
         run.outcome, run.cause = "deleted", "the object is being deleted"
-    elif is_aborted(scene, run):
+    elif is_aborted(scene.raw, run.id):
         run.outcome, run.cause = "aborted", "the run was aborted"
     elif scene.procedure.on_change == "roll_back" and not record.rejected and scene.surely_differs(run.inputs):
         run.outcome, run.cause = "superseded", "the inputs have changed"
@@ -82,7 +83,7 @@ def _restart_clocks(scene: Scene, run: OpenRun, since: float) -> None:
 
 def _resume(scene: Scene, run: OpenRun) -> None:
     """Until a person has said so, what the run has done may be the original's, which only that one may undo."""
-    if scene.deleting or is_aborted(scene, run):
+    if scene.deleting or is_aborted(scene.raw, run.id):
         run.outcome = "deleted" if scene.deleting else "aborted"
         run.foreign, run.cause = False, "it was not resumed, so no `undo` was called"
         rollback.begin(scene, run, None)
@@ -95,7 +96,7 @@ def _admit(scene: Scene, record: Record, run: OpenRun) -> None:
     trigger = run.trigger or triggers.due(scene, record)
     if trigger is None:
         record.run = None
-    elif scene.deleting or is_aborted(scene, run) or triggers.gets_place(scene, run):
+    elif scene.deleting or is_aborted(scene.raw, run.id) or triggers.gets_place(scene, run):
         run.queued, run.ticket = False, None
         if run.trigger is None:
             triggers.begin(scene, record, run, trigger)
