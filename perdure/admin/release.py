@@ -23,7 +23,7 @@ from perdure.objects.fields import finalizers_of, terminating
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import difference
 from perdure.objects.runs import OpenRun
-from perdure.runtime.temporal.listing import list_open
+from perdure.runtime.temporal.listing import list_open, on_queue
 from perdure.sdk.controller import Controller
 from perdure.sdk.references import protection
 
@@ -122,7 +122,7 @@ async def _end_workflows(client: TemporalClient, task_queue: str) -> int:
                 raise
 
     # The list lags, so it is read until it shows nothing new.
-    while fresh := {run.id async for run in list_open(client, f"TaskQueue = '{task_queue}'")} - seen:
+    while fresh := {run.id async for run in list_open(client, on_queue(task_queue))} - seen:
         await _each(fresh, end)
         seen |= fresh
     return ended

@@ -23,7 +23,7 @@ from perdure.kube.informer import Informer
 from perdure.objects.errors import ApiError
 from perdure.objects.kind import Json, Key
 from perdure.objects.names import SUSPEND
-from perdure.runtime.temporal.listing import ANY_QUEUE, OPEN, list_open
+from perdure.runtime.temporal.listing import ANY_QUEUE, OPEN, list_open, on_queue
 from perdure.runtime.temporal.releases import pollers
 from perdure.sdk.controller import Controller
 
@@ -140,7 +140,7 @@ class Census:
         for listing in self._listings:
             rows += await self._without_workflow(listing, known.get(listing.controller.name, set()))
         for name in sorted(known.keys() - {each.controller.name for each in self._listings if not each.error()}):
-            query = f"TaskQueue = '{names.runs_queue(name, cluster_id)}' AND {OPEN}"
+            query = f"{on_queue(names.runs_queue(name, cluster_id))} AND {OPEN}"
             if (await client.count_workflows(query, rpc_timeout=TIMEOUT)).count:
                 why = "its objects cannot be read" if name in kinds else "give --controllers module:name"
                 self.notes.append(f"{name} has open runs, and whether one is held up is not shown: {why}")

@@ -27,6 +27,10 @@ class Listed(NamedTuple):
     standing: Standing | None
 
 
+def on_queue(task_queue: str) -> str:
+    return f"TaskQueue = '{task_queue}'"
+
+
 async def list_open(client: Client, query: str) -> AsyncGenerator[Listed]:
     """The SDK's own list would decode much more of each."""
     request = ListWorkflowExecutionsRequest(namespace=client.namespace, query=f"{query} AND {OPEN}", page_size=_PAGE)

@@ -14,7 +14,7 @@ from perdure.durable.run_messages import RunState, RunWake
 from perdure.engine.binding import Binding
 from perdure.objects.kind import Key
 from perdure.objects.runs import records_of
-from perdure.runtime.temporal.listing import Listed, list_open
+from perdure.runtime.temporal.listing import Listed, list_open, on_queue
 from perdure.runtime.temporal.workflows import Workflows
 
 _TIMEOUT = timedelta(seconds=10)
@@ -29,7 +29,7 @@ class Runs:
         return names.run_id(self._workflows.id(key), run)
 
     def open(self) -> AsyncIterator[Listed]:
-        return list_open(self._workflows.client, f"TaskQueue = '{self.task_queue}'")
+        return list_open(self._workflows.client, on_queue(self.task_queue))
 
     async def signal(self, workflow_id: str, wake: RunWake) -> bool:
         """False if the workflow is not open."""

@@ -15,7 +15,7 @@ from perdure.base.recent import Recent
 from perdure.durable import display, names, search
 from perdure.durable.messages import Standing, State, Wake
 from perdure.objects.kind import Key
-from perdure.runtime.temporal.listing import OPEN, Listed, list_open, standing_of
+from perdure.runtime.temporal.listing import OPEN, Listed, list_open, on_queue, standing_of
 from perdure.sdk.controller import Controller
 from perdure.telemetry import metrics, traces
 
@@ -33,7 +33,7 @@ class Workflows:
         self.searchable = True
         """False from the time that Temporal refuses the search attributes, until the `Indexer` finds them."""
         self._controller, self.cluster_id = controller, cluster_id
-        self._ours = f"TaskQueue = '{self.task_queue}'"
+        self._ours = on_queue(self.task_queue)
         self._quiet_until = 0.0
         self._woken: Recent[Key, float] = Recent(20_000)
 
