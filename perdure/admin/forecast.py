@@ -93,8 +93,7 @@ def _setbacks(bindings: Sequence[Binding], findings: Findings) -> list[str]:
     watches = {binding.controller.name: binding.controller.watched.get(NAMESPACE) for binding in bindings}
     return [
         f"{each.by.title}, which might make it, is held up: {each.message}"
-        for remarks in findings.remarks.values()
-        for each in remarks
+        for each in findings.all_remarks()
         if (watch := watches[each.by.controller]) and watch.writes and each.outcome not in ("warning", "waiting")
     ]
 

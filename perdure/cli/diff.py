@@ -54,7 +54,7 @@ def diff(
 
     found = connected(given, lambda fleet: forecast(fleet, manifests, namespace))
     changes = list(differences(found.findings))
-    remarks = [remark for each in found.findings.remarks.values() for remark in each]
+    remarks = found.findings.all_remarks()
     if output == Format.TEXT:
         _print(changes, remarks)
     else:

@@ -97,6 +97,9 @@ class Findings:
     unsure: set[Place] = field(default_factory=set)
     """Objects for which an outside change was withheld, and which so lack its result."""
 
+    def all_remarks(self) -> list[Remark]:
+        return [remark for each in self.remarks.values() for remark in each]
+
 
 class Preview(Lookups):
     keeps_records = False

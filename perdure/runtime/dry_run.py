@@ -85,7 +85,7 @@ class _Reporter:
 
     def _report(self, key: Key, findings: Findings) -> None:
         found = [(each, each.lines()) for each in differences(findings)]
-        remarks = [remark for each in findings.remarks.values() for remark in each]
+        remarks = findings.all_remarks()
         gist = [(each.summary, [line for line in lines if line[0] != " "]) for each, lines in found]
         told, was_changing = hash(_TIMES.sub("", repr((gist, remarks)))), key in self._changing
         (self._changing.add if found else self._changing.discard)(key)

@@ -43,7 +43,7 @@ def try_faults(lab: Lab, controller: str, scenario: Scenario, plan: Plan, env: M
         for _ in range(_TRIES):
             for batch in _batches(faults, plan.at_once):
                 outcomes |= {outcome.fault: outcome for outcome in _try(driver, batch)}
-            faults = [fault for fault in faults if not (outcomes[fault].suffered or outcomes[fault].problem)]
+            faults = [fault for fault in faults if not outcomes[fault].counts]
     return FaultReport(controller, list(outcomes.values()), baseline.endings)
 
 

@@ -60,6 +60,11 @@ class Outcome:
     log: str = ""
     """The operator's last lines about a run that has a problem."""
 
+    @property
+    def counts(self) -> bool:
+        """It suffered its fault, or failed before that could strike."""
+        return self.suffered or bool(self.problem)
+
 
 @dataclass
 class FaultReport:
@@ -74,8 +79,7 @@ class FaultReport:
 
     @property
     def counted(self) -> list[Outcome]:
-        """The runs that suffered their fault, and those that failed before it could strike."""
-        return [outcome for outcome in self.outcomes if outcome.suffered or outcome.problem]
+        return [outcome for outcome in self.outcomes if outcome.counts]
 
     @property
     def failures(self) -> list[Outcome]:
