@@ -166,7 +166,9 @@ class Trace:
         task = self._undoing(ctx, entry)
         # Noted first: if the old record were wanted again after a crash, it must not still count as done.
         await self.write(ctx, entry := entry.model_copy(update={"state": "undoing"}))
-        await self.call(ctx, f"undo {self.names[0]}", self.undo, entry, task)
+        # An edit during the call has the step start again. If that repeated the call, steady edits would starve it.
+        if ctx._access.memory.get(self._undone) != self._moment(ctx, entry):
+            await self.call(ctx, f"undo {self.names[0]}", self.undo, entry, task)
         return None
 
     async def call(self, ctx: Context[Any, Any], what: str, change: Change[Any], entry: Entry, task: Effect) -> Made:
@@ -179,8 +181,18 @@ class Trace:
         if results:  # not in a preview
             slips.require_no_error(change, results[0])
             ctx._review(change)
+            if entry.state == "undoing":
+                ctx._access.memory[self._undone] = self._moment(ctx, entry)
             await self._refresh(ctx, entry)
         return _made(results)
+
+    @property
+    def _undone(self) -> Key:
+        return Key("", self.names[0], "undone")
+
+    def _moment(self, ctx: Context[Any, Any], entry: Entry) -> Json:
+        """A key can come back once its entry has been removed, but not with the same revision of the records."""
+        return {"key": entry.key, "revision": annotations_of(ctx.raw).get(records.revision_key(ctx.controller))}
 
     def _entries(self, ctx: Context[Any, Any]) -> Iterator[tuple[str, Entry]]:
         for key in (records.step_key(ctx.controller, name) for name in self.names):

@@ -104,6 +104,8 @@ def cancel(ctx, task):
     folder(ctx).note("cancel", task.record, task.key)
     if folder(ctx).has("fail-cancel"):
         raise OSError("the reply was lost")
+    while folder(ctx).has("hold-cancel"):
+        time.sleep(0.05)
 
 
 @effect(item, inputs=lambda order: order.spec.size, undo=cancel)

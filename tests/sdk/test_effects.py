@@ -55,6 +55,19 @@ def test_a_record_that_is_wanted_again_after_half_an_undo_is_redone(kit):
     assert [each[1] for each in it.outside.journal("place")] == ["book", "book"]
 
 
+def test_an_edit_during_an_undo_does_not_repeat_it(kit):
+    it = Thing(kit, Order).set()
+    it.ready()
+    it.outside.put("hold-cancel")
+    it.set(item="pen")
+    eventually(lambda: it.outside.journal("cancel"))
+    it.set(item="ink")
+    it.outside.take("hold-cancel")
+    it.ready()
+    calls = [each[:2] for each in it.outside.journal() if each[0] in ("place", "cancel")]
+    assert calls == [("place", "book"), ("cancel", "book"), ("place", "ink")]
+
+
 def test_a_copy_does_not_undo_the_original(kit):
     it = Thing(kit, Order).set()
     annotations = annotations_of(it.ready())
