@@ -22,7 +22,7 @@ chaos: install ## Try every fault on every controller; ARGS may name some
 	$(BIN)/python -m tests.faults.chaos $(ARGS)
 
 trial: install ## Follow the tutorial with only the built wheel, and try every fault on the examples
-	$(BIN)/pytest tests/docs/trial.py tests/examples/etcd_trial.py $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal tests/docs/trial.py tests/examples/etcd_trial.py $(ARGS)
 
 soak: install ## Edit, delete and kill at random for ten minutes; ARGS takes --seed and --seconds
 	$(BIN)/python -m tests.faults.soak $(ARGS)
