@@ -48,6 +48,15 @@ def test_the_recorded_histories_replay():
     assert replay(FOLDER) == (0, f"{len(FILES)} of {len(FILES)} saved histories replay.\n")
 
 
+def test_a_run_replays_before_its_first_task(tmp_path):
+    """After it has continued as new, that task can be a second late."""
+    events = events_of(FILES[0])
+    first = next(n for n, event in enumerate(events) if "workflowTaskStartedEventAttributes" in event)
+    for length in range(1, first + 2):
+        (tmp_path / f"{length}.json").write_text(json.dumps({"events": events[:length]}))
+    assert replay(tmp_path) == (0, f"{first + 1} of {first + 1} saved histories replay.\n")
+
+
 @pytest.mark.parametrize("controller", CONTROLLERS)
 def test_they_cover_what_a_workflow_can_do(controller):
     files = [file for file in FILES if file.name.startswith(controller)]

@@ -58,6 +58,9 @@ async def replay(sources: AsyncIterator[Source], runtime: Runtime) -> AsyncItera
         async with AsyncExitStack() as stack:
             results: dict[type, AsyncIterator[WorkflowReplayResult]] = {}
             async for source in sources:
+                if not any(each.HasField("workflow_task_scheduled_event_attributes") for each in source.history.events):
+                    yield Verdict(source.title, "")  # no code has run yet, and a replayer would wait for ever
+                    continue
                 if (workflow := _workflow_of(source.history)) not in results:
                     replayer = Replayer(
                         workflows=[workflow],
