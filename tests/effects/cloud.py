@@ -41,8 +41,7 @@ def create(ctx, task):
         raise Throttled("3")
     if outside.has("fail"):
         raise OSError(f"internal error in request {secrets.token_hex(4)}")
-    while outside.has("hold"):
-        time.sleep(0.05)
+    outside.block_while("hold")
     external_id = task.external_id or secrets.token_hex(4)
     path_of(ctx, external_id).write_text(str(task.inputs))
     return Made(external_id, {"volume": external_id, "client": ctx.shared})
@@ -97,8 +96,7 @@ def seated(ctx, task):
     with seat(ctx):
         folder(ctx).note("seated")
         time.sleep(0.1)
-        while folder(ctx).has("hold"):
-            time.sleep(0.05)
+        folder(ctx).block_while("hold")
 
 
 def controller(name, *steps, **options):

@@ -93,8 +93,7 @@ def make(ctx, task):
     """It hangs while there is a file `hold`, and pays no heed to a cancellation."""
     outside = folder(ctx)
     outside.note("begin")
-    while outside.has("hold"):
-        time.sleep(0.05)
+    outside.block_while("hold")
     outside.put("thing")
     outside.note("end")
 

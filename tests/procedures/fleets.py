@@ -86,8 +86,7 @@ async def act(ctx, what):
 def block(ctx, what):
     with alone(outside := folder(ctx), what):
         outside.note("began", what, ctx.idempotency_key)
-        while outside.has(f"hold-{what}"):
-            time.sleep(0.05)
+        outside.block_while(f"hold-{what}")
         return outcome(outside, what)
 
 

@@ -65,6 +65,10 @@ class Folder:
     def has(self, name):
         return (self.path / name).exists()
 
+    def block_while(self, name):
+        while self.has(name):
+            time.sleep(0.05)
+
     def put(self, name):
         (self.path / name).touch()
 
@@ -104,8 +108,7 @@ def cancel(ctx, task):
     folder(ctx).note("cancel", task.record, task.key)
     if folder(ctx).has("fail-cancel"):
         raise OSError("the reply was lost")
-    while folder(ctx).has("hold-cancel"):
-        time.sleep(0.05)
+    folder(ctx).block_while("hold-cancel")
 
 
 @effect(item, inputs=lambda order: order.spec.size, undo=cancel)
