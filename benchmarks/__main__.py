@@ -10,12 +10,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import actions, embedded, memory, procedures, scale, speed, work
+from benchmarks import actions, embedded, memory, procedures, scale, speed, standing, work
 from benchmarks.driver import Figures
 
-REPEATED: list[Callable[[], Figures]] = [speed.perdure, speed.floor, speed.kopf, speed.sesame]
+REPEATED: list[Callable[[], Figures]] = [speed.perdure, speed.floor, speed.kopf, speed.sesame, speed.alone]
+REPEATED += [work.children]
 ONCE = [scale.scale, memory.edits, memory.unrelated, work.coalescing, work.fanout, work.replicas, actions.actions]
-ONCE += [procedures.procedures, embedded.embedded]
+ONCE += [procedures.procedures, embedded.embedded, standing.polls, standing.heartbeats]
 
 # A figure, what it is divided by, and the bound.
 TARGETS = [

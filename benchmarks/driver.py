@@ -8,6 +8,7 @@ import json
 import statistics
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -26,6 +27,7 @@ _PAUSE = 0.15
 _CALM_CORES = 0.12
 
 Figures = dict[str, float]
+Running = Process | psutil.Process
 
 
 class Driver:
@@ -66,8 +68,9 @@ class Driver:
             samples.append(self.edit([name]))
         return statistics.median(samples) * 1000
 
-    def burst(self, operator: Process, names: Sequence[str]) -> Figures:
-        processes = (operator, self._lab.temporal)
+    def burst(self, operator: Process, names: Sequence[str], server: Running | None = None) -> Figures:
+        """`server` is Temporal, if that is not the lab's."""
+        processes = (operator, server or self._lab.temporal)
         settle(*processes)
         before = [cpu_seconds(each) for each in processes]
         seconds = self.edit(names)
@@ -112,6 +115,13 @@ class Metrics:
         except urllib3.exceptions.HTTPError:
             return None
 
+    def calls(self) -> Counter[str]:
+        """Those to Temporal, without polls. Heartbeats and queries leave no trace in a history."""
+        calls = Counter[str]()
+        for labels, value in self.series("temporal_request_total"):
+            calls[labels["operation"]] += int(value)
+        return calls
+
     def passes(self) -> float:
         return self.total("perdure_passes_total") or 0
 
@@ -120,12 +130,12 @@ def names(count: int) -> list[str]:
     return [f"o{number}" for number in range(count)]
 
 
-def cpu_seconds(process: Process) -> float:
+def cpu_seconds(process: Running) -> float:
     times = psutil.Process(process.pid).cpu_times()
     return times.user + times.system
 
 
-def megabytes(process: Process) -> float:
+def megabytes(process: Running) -> float:
     return psutil.Process(process.pid).memory_info().rss / 2**20
 
 
@@ -140,7 +150,7 @@ def await_running(*operators: Process, starts: int = 1, patience: float = _PATIE
     eventually(lambda: all(each.log().count(" running ") == starts for each in operators), patience)
 
 
-def settle(*processes: Process) -> None:
+def settle(*processes: Running) -> None:
     """Waits, for a minute at most, until these have little left to do."""
     for _ in range(120):
         before = sum(map(cpu_seconds, processes))

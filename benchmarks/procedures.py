@@ -13,7 +13,7 @@ from itertools import pairwise
 from temporalio.client import Client
 
 from benchmarks.driver import Figures, Metrics, cpu_seconds, megabytes, names, settle
-from benchmarks.rollouts import WAITS, Rollout, times_of
+from benchmarks.rollouts import WAITS, Rollout, rollout, times_of
 from perdure import Json
 from perdure.durable.names import RUNS_PREFIX
 from perdure.lab import Lab
@@ -25,7 +25,6 @@ _IDLE_SECONDS = 130  # two audits
 _STINT, _TURNS = 11, 10
 _EDITS = _AT_ONCE = 20
 _PATIENCE = 1200
-_REQUESTS = "temporal_request_total"
 _LOOKS = ("ListWorkflowExecutions", "CountWorkflowExecutions", "DescribeNamespace", "RecordWorkerHeartbeat")
 """What an operator sends to Temporal now and then, however many runs it has. None of it is an action."""
 
@@ -39,7 +38,7 @@ def _waiting() -> Figures:
     with Lab(audit=True) as lab, Kit(lab) as kit:
         metrics, objects = Metrics(), names(_RUNS)
         operator = kit.run("benchmarks.rollouts:waiting", *metrics.flags)
-        _apply_all(lab, [_rollout(name, wait=WAITS[number % len(WAITS)]) for number, name in enumerate(objects)])
+        _apply_all(lab, [rollout(name, wait=WAITS[number % len(WAITS)]) for number, name in enumerate(objects)])
 
         def waits() -> Counter[str]:
             return Counter(name for each in _all(lab) for run in open_runs(each) for name in open_actions(run))
@@ -47,12 +46,12 @@ def _waiting() -> Figures:
         eventually(lambda: settle(operator) or waits() == dict.fromkeys(WAITS, _RUNS // len(WAITS)), _PATIENCE)
         eventually(lambda: settle(operator, lab.temporal) or metrics.total("perdure_queue_depth") == 0, _PATIENCE)
 
-        events, audit, calls, cpu = _length(lab), lab.cluster.audit(), _calls(metrics), cpu_seconds(operator)
+        events, audit, calls, cpu = _length(lab), lab.cluster.audit(), metrics.calls(), cpu_seconds(operator)
         time.sleep(_IDLE_SECONDS)
         figures = {"waiting_percent_of_a_core": (cpu_seconds(operator) - cpu) / _IDLE_SECONDS * 100}
 
         def costs(prefix: str) -> Figures:
-            made = _calls(metrics) - calls
+            made = metrics.calls() - calls
             return {
                 f"{prefix}_requests": len(audit.requests()),
                 f"{prefix}_temporal_calls": sum(count for call, count in made.items() if call not in _LOOKS),
@@ -63,8 +62,8 @@ def _waiting() -> Figures:
         figures |= costs("waiting") | {"waiting_runs": waits().total(), "waiting_rss_mb": megabytes(operator)}
 
         # The same meters must show it when one run does go on.
-        kit.approve(_rollout(objects[0]), "approval")
-        kit.ended(_rollout(objects[0]), "wait")
+        kit.approve(rollout(objects[0]), "approval")
+        kit.ended(rollout(objects[0]), "wait")
         settle(operator)
         return figures | costs("approved")
 
@@ -76,7 +75,7 @@ def _growth() -> Figures:
         operator = kit.run("benchmarks.rollouts:unused")
 
         def begin(name: str, stints: list[int], result_bytes: int) -> Json:
-            kit.start(obj := lab.cluster.apply(_rollout(name, stints=stints, resultBytes=result_bytes)), "work")
+            kit.start(obj := lab.cluster.apply(rollout(name, stints=stints, resultBytes=result_bytes)), "work")
             return _rest_at(kit, obj, 0)
 
         def stint(obj: Json, number: int) -> list[float]:
@@ -112,7 +111,7 @@ def _without() -> Figures:
                 settle(operator)
                 audit, before = lab.cluster.audit(), _length(lab)
                 for number in numbers:
-                    kit.ready(lab.cluster.apply(_rollout("one", number=number)))
+                    kit.ready(lab.cluster.apply(rollout("one", number=number)))
                     settle(operator)
                 figures[f"{name}_{phase}_requests"] = len(audit.requests()) / len(numbers)
                 figures[f"{name}_{phase}_history_events"] = (_length(lab) - before) / len(numbers)
@@ -122,11 +121,6 @@ def _without() -> Figures:
             )
             figures[f"{name}_task_queues"] = len({labels["task_queue"] for labels, _ in series})
     return figures
-
-
-def _rollout(name: str, **spec: object) -> Json:
-    kind, meta = Rollout.KIND, {"name": name, "namespace": "default"}
-    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": meta, "spec": spec}
 
 
 def _rest_at(kit: Kit, obj: Json, stint: int) -> Json:
@@ -141,14 +135,6 @@ def _apply_all(lab: Lab, manifests: Sequence[Json]) -> None:
 
 def _all(lab: Lab) -> list[Json]:
     return lab.cluster.list(Rollout.KIND)
-
-
-def _calls(metrics: Metrics) -> Counter[str]:
-    """The operator's calls to Temporal, without its polls. Heartbeats and queries leave no trace in a history."""
-    calls = Counter[str]()
-    for labels, value in metrics.series(_REQUESTS):
-        calls[labels["operation"]] += int(value)
-    return calls
 
 
 def _length(lab: Lab) -> int:

@@ -1,7 +1,8 @@
-"""The controllers of the benchmark of procedures. Each keeps a ConfigMap for a Rollout."""
+"""Controllers that exist only to be measured. Each keeps ConfigMaps for a Rollout."""
 
 from __future__ import annotations
 
+import asyncio
 import secrets
 import time
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from typing import Any
 
 from pydantic import Field
 
-from perdure import Context, Controller, Json, Model, Procedure, Resource, Run, Workflow, children, procedure
+from perdure import Context, Controller, Json, Model, Procedure, Resource, Run, Workflow, children, procedure, step
 from perdure.apis.builtin import CONFIG_MAP, DEPLOYMENT
 
 WAITS = ("approval", "sleep", "until", "advance")
@@ -78,6 +79,20 @@ def pods(rollout: Rollout) -> list[Json]:
     return [deployment] if wait.inputs_for(rollout, "advance") == "advance" else []
 
 
+@children(CONFIG_MAP)
+def pages(rollout: Rollout) -> list[Json]:
+    names = (f"{rollout.metadata.name}-{number}" for number in range(rollout.spec.number))
+    return [{"metadata": {"name": name}, "data": {"name": name}} for name in names]
+
+
+@step(remote=True, long=True)
+async def toil(ctx: Context[Rollout]) -> None:
+    """It saves its progress ten times a second, until it is cancelled."""
+    while True:
+        ctx.heartbeat(time.time())
+        await asyncio.sleep(0.1)
+
+
 def _controller(name: str, steps: Sequence[Any], procedures: Sequence[Procedure[Any]] = ()) -> Controller:
     more = {"procedures": procedures} if procedures else {}
     return Controller(name, Rollout, Workflow("Rollout", ensure=steps, **more))
@@ -86,3 +101,10 @@ def _controller(name: str, steps: Sequence[Any], procedures: Sequence[Procedure[
 plain = _controller("plain", [page])
 unused = _controller("unused", [page], [work])
 waiting = _controller("waiting", [page, pods], [wait])
+many = _controller("many", [pages])
+toiling = _controller("toiling", [toil])
+
+
+def rollout(name: str, **spec: object) -> Json:
+    kind, meta = Rollout.KIND, {"name": name, "namespace": "default"}
+    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": meta, "spec": spec}

@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks.driver import Driver, Figures, megabytes, names, settle
 from benchmarks.workloads import GLOBALSERVICE, SESAME, Workload
 from perdure.lab import Lab, Process
+from perdure.testing.faults.temporals import server_of
 
 _SAMPLES = 30
 
@@ -16,6 +17,16 @@ _SAMPLES = 30
 def perdure() -> Figures:
     """globalservice, 500 objects."""
     return _measure(GLOBALSERVICE, 500, lambda lab: lab.operator("globalservice"))
+
+
+def alone() -> Figures:
+    """The same with --embedded-temporal."""
+
+    def start(lab: Lab) -> Process:
+        lab.temporal.kill()
+        return lab.operator("globalservice", "--embedded-temporal", env={"TEMPORAL_ADDRESS": ""})
+
+    return _measure(GLOBALSERVICE, 500, start)
 
 
 def floor() -> Figures:
@@ -43,9 +54,10 @@ def _measure(workload: Workload, count: int, start: Callable[[Lab], Process]) ->
         driver, objects = Driver(lab, workload), names(count)
         operator = start(lab)
         driver.create(["probe"])
-        settle(operator, lab.temporal)
+        server = lab.temporal if lab.temporal.running else server_of(operator)
+        settle(operator, server)
         figures = {"p50_ms": driver.latency(["probe"] * _SAMPLES), "create": count / driver.create(objects)}
-        figures |= driver.burst(operator, objects)
+        figures |= driver.burst(operator, objects, server)
         figures["rss_mb"] = megabytes(operator)
         operator.kill()
         operator.start()

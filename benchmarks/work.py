@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from benchmarks.driver import Driver, Figures, Metrics, await_running, cpu_seconds, names, settle
+from benchmarks.rollouts import rollout
 from benchmarks.workloads import GLOBALSERVICE
 from perdure import dig
 from perdure.apis.builtin import POD
 from perdure.apis.kubeslice import SERVICE_EXPORT
 from perdure.lab import Lab
-from perdure.testing import eventually
+from perdure.testing import Kit, eventually
 from tests.serviceexport import scenario
 from tests.serviceexport.shop import Shop
 
@@ -54,6 +56,21 @@ def fanout() -> Figures:
         eventually(lambda: shop.reaches("READY", "o7")["pods"][0]["nsmIp"] == "10.7.9.9")
         settle(operator)
         return {"operator_cpu_ms": (cpu_seconds(operator) - cpu) * 1000, "passes": metrics.passes() - passes}
+
+
+def children() -> Figures:
+    """One owner makes 100 ConfigMaps, and another 1,000."""
+    with Lab() as lab, Kit(lab) as kit:
+        operator, figures = kit.run("benchmarks.rollouts:many"), {}
+        for count in (10, 100, 1000):  # the first only warms up
+            settle(operator, lab.temporal)
+            began, cpu = time.perf_counter(), cpu_seconds(operator)
+            obj = lab.cluster.apply(rollout(f"of-{count}", number=count))
+            kit.ready(obj, 600)
+            figures[f"ms_each_of_{count}"] = (time.perf_counter() - began) / count * 1000
+            settle(operator)
+            figures[f"operator_cpu_ms_each_of_{count}"] = (cpu_seconds(operator) - cpu) / count * 1000
+        return figures
 
 
 def replicas() -> Figures:

@@ -14,7 +14,7 @@ from temporalio.exceptions import CancelledError, FailureError
 
 from perdure.base.report import Problem
 from perdure.durable.messages import Result, Task
-from perdure.durable.names import ELSEWHERE
+from perdure.durable.names import ELSEWHERE, IN_ORDER
 
 R = TypeVar("R", bound=Result)
 T = TypeVar("T")
@@ -66,6 +66,7 @@ async def queued(
     long: bool = False,
     delays: tuple[float, float] = (1, 10),
     summary: str | None = None,
+    id: str | None = None,
 ) -> R:
     """Runs a step until it ends, or until `grace` seconds after it has become `unwanted`.
 
@@ -81,6 +82,7 @@ async def queued(
         retry_policy=RetryPolicy(initial_interval=shortest, maximum_interval=longest),
         cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         summary=summary,
+        activity_id=id,
     )
     await until(lambda: handle.done() or unwanted())
     await until(handle.done, grace, f"Let {step} finish")
@@ -96,6 +98,6 @@ async def _outcome(step: str, call: Awaitable[R], result: type[R]) -> R:
         if workflow.cancellation_reason() is not None or (task and task.cancelling()):
             raise asyncio.CancelledError from None
         cause = error.__cause__ or error
-        if isinstance(cause, CancelledError | asyncio.CancelledError):
+        if isinstance(cause, CancelledError | asyncio.CancelledError) or getattr(cause, "type", None) == IN_ORDER:
             return result(stale=True)
         return result(problems=[Problem(step, "failed", "", getattr(cause, "message", "") or "the attempt was lost")])

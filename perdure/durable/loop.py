@@ -32,6 +32,11 @@ class ObjectWorkflow:
         wake, pending = wake or _PLAIN, self._state.pending
         self._state.pending = pending.merged(wake) if pending else wake
 
+    @workflow.update(name=names.UPDATE)
+    def wake_at_once(self, wake: Wake = _PLAIN) -> None:
+        """The same, for less: Temporal stores it together with the pass. It needs a worker to be there."""
+        self.wake(wake)
+
     @workflow.signal(name=names.KEEP)
     def keep(self, records: Records) -> None:
         """For steps alone, which send it before an outside call, since their result may never arrive."""
@@ -120,6 +125,8 @@ class ObjectWorkflow:
             observe(state.standing, this.record, state.versions, since, self._outgrown())
         if not troubled:
             state.backoffs = 0
+            if check and this.idle and not (state.pending or self._outgrown()) and workflow.patched("repeated-check"):
+                await this.keep_checking()
             return state.standing.phase == "Gone"
         if this.stale:
             # What the wake asked for is still to be done.

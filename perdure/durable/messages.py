@@ -114,6 +114,8 @@ class Task(BaseModel):
     check: bool = False
     """The pass is a timed check."""
     drifted: list[str] = Field(default_factory=list)
+    every: float = 0
+    """In a repeated check, the seconds between its attempts."""
 
 
 class Result(BaseModel):

@@ -24,7 +24,7 @@ from perdure.durable.messages import (
     Wake,
     newest,
 )
-from perdure.durable.names import CHECK, PLAN, REPORT
+from perdure.durable.names import CHECK, CHECKS, PLAN, REPORT
 from perdure.durable.stages import in_turn
 
 _GRACE = 2  # a call that is about to succeed is not worth cancelling
@@ -45,6 +45,11 @@ class Pass:
     @property
     def standing(self) -> Standing:
         return Standing.of(self._state.standing.key, self.plan.subject, self.record.problems)
+
+    @property
+    def idle(self) -> bool:
+        """Whether it has found the object in order, with nothing to come back to but the next check."""
+        return self.standing.phase == "Ready" and not (self.record.steps or self._state.resume_at)
 
     async def run(self, *, check: bool) -> None:
         state, record = self._state, self.record
@@ -129,6 +134,22 @@ class Pass:
         if state.check_at and self.plan.check_every and workflow.patched("check-during-retry"):
             waits.append(check(state.check_at, self.plan.check_every))
         await asyncio.gather(*map(again, self.failures), *waits)
+
+    async def keep_checking(self) -> None:
+        """Returns at a wake, or once a check has found something, which an ordinary check then deals with.
+
+        The checks are the attempts of one activity. Each costs one action, and adds nothing to the history.
+        """
+        state, every, began = self._state, self.plan.check_every, workflow.time()
+        if not every:
+            return
+        state.check_at = None
+        workflow.set_current_details(display.details(state, checked_every=every))
+        task, id = self._task(CHECK, every=every), f"{CHECKS}{state.number}"
+        result = await calls.queued(CHECK, task, Result, unwanted=self._woken, id=id, summary="Timed checks")
+        self._learn(result)
+        now = workflow.time()
+        state.check_at = now + every - (now - began) % every if result.stale else now
 
     async def _step(self, step: str, stage: PlannedStage) -> None:
         state, task = self._state, self._task(step)

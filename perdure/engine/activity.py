@@ -19,7 +19,7 @@ from perdure.base.redaction import masking
 from perdure.base.report import sooner
 from perdure.durable.calls import STEP_SECONDS
 from perdure.durable.messages import MOST_CHANGES, Plan, Result, Subject, Task, newest
-from perdure.durable.names import CHECK, PLAN, REPORT
+from perdure.durable.names import CHECK, IN_ORDER, PLAN, REPORT
 from perdure.engine.action import Action
 from perdure.engine.attempts import Attempt, Lapsed, Pulse, handed_on
 from perdure.engine.binding import Binding
@@ -54,6 +54,8 @@ class Activity:
         result = Plan() if name in (PLAN, CHECK) else Result()
         if task.rest and task.failure is not None and activity.info().attempt == 1:
             raise _retry(task.failure, "Failed", task.rest)
+        if task.every and activity.info().attempt == 1:
+            raise _next_check(task.every)
         await self._pulse.recovered()
         if await self._binding.elsewhere(task.key):
             raise handed_on()
@@ -77,9 +79,16 @@ class Activity:
             result.unreachable = sorted(action.unreachable)
             result.progress = attempt.saved if long else None
             result.records = action.records if action.changes or action.records != task.records else None
+        if task.every and isinstance(result, Plan) and self._finds_nothing(task, result):
+            metrics.PASSES.add(1, {"controller": controller.name, "phase": "Ready"})
+            raise _next_check(task.every)
         if not result.changes:
             _fail_retry(task, result, self._binding.max_retry_delay)
         return result
+
+    def _finds_nothing(self, task: Task, plan: Plan) -> bool:
+        news = plan.stale or plan.stages or plan.ran or plan.problems or plan.after or plan.records or plan.unreachable
+        return not news and plan.subject == task.subject and plan.check_every == task.every
 
     async def _attempt(self, name: str, task: Task, action: Action, result: Result) -> None:
         try:
@@ -109,6 +118,9 @@ class Activity:
         plan.has_status = has_status(binding.controller, subject)
         plan.observes, plan.drifted = binding.controller.observes, sorted(rehearsal.drifted)
         plan.check_every = binding.check_every if subject.mode in ("ensure", "delete") else None
+        if task.every:  # it only looks, and an ordinary check follows if there is work
+            plan.ran = [REPORT] if outlook.work and not plan.stages else []
+            return
         if subject.mode == "gone":
             await self._leave(action, plan)
             return
@@ -188,7 +200,7 @@ class Activity:
             timer.cancel()
 
     def _touch(self, task: Task) -> None:
-        if task.failure is None:
+        if task.failure is None and not task.every:
             self._busy(task.key)
 
 
@@ -210,6 +222,12 @@ def _fail_retry(task: Task, result: Result, longest: float) -> None:
         raise _retry(
             failure.message, failure.reason or "Failed", after_failing(time.time() - since, longest, random.random())
         )
+
+
+def _next_check(every: float) -> ApplicationError:
+    """Checks keep to the times that the workflow reckons with, however long each takes."""
+    late = (time.time() - activity.info().scheduled_time.timestamp() + every / 2) % every - every / 2
+    return _retry("nothing is amiss, and the next check is scheduled", IN_ORDER, every - late)
 
 
 def _retry(message: str, reason: str, seconds: float) -> ApplicationError:

@@ -21,17 +21,16 @@ from perdure.base.redaction import RUN, secrets_in
 from perdure.durable.messages import Records
 from perdure.durable.names import ELSEWHERE, KEEP
 from perdure.engine.blocking import watchdog
+from perdure.engine.heart import RPC_TIMEOUT, Heart
 
 log = logging.getLogger(__name__)
 
-_BEAT = 1.0
 _TICK = 0.5
 _DRAIN = 0.5
 _STANDSTILL = 3  # below the timeouts of a workflow task and of a heartbeat, which may be partly used up
 _AFTERMATH = 30  # by then, the tasks that were held during a standstill have ended
 _LARGEST_PROGRESS = 32_000
 _FRESH = 2  # for so long after Temporal has vouched for an attempt, it cannot time out before its call is claimed
-_RPC = timedelta(seconds=3)
 _WORD = re.compile(r"\W*[A-Za-z][a-z_-]*\W*")
 _KEY = re.compile(r"(?=[A-Za-z]*[0-9])[A-Za-z0-9]{16}")
 
@@ -79,7 +78,7 @@ class Pulse:
 
 
 class Attempt:
-    """Heartbeats while its `with` block lasts, which is also how a cancellation arrives."""
+    """Unless it is local, its heart beats while its `with` block lasts."""
 
     def __init__(self, pulse: Pulse, progress: Any, *, long: bool) -> None:
         info = activity.info()
@@ -89,22 +88,21 @@ class Attempt:
         self.cancelled = False
         self._local, self.long = info.is_local, long
         self._pulse, self._began = pulse, time.monotonic()
-        self._vouched, self._withheld = self._began, False
-        self._loop = asyncio.get_running_loop()
+        self._withheld = False
         self._task = set(filter(None, [asyncio.current_task()]))
-        self._timer: asyncio.TimerHandle | None = None
+        self._heart: Heart | None = None
 
     def __enter__(self) -> Attempt:
         self._pulse.attempts |= self._task
         if not self._local:
-            self._timer = self._loop.call_later(_BEAT, self._beat)
+            self._heart = Heart(lambda: [] if self.saved is None else [self.saved])
         return self
 
     def __exit__(self, *_: object) -> None:
         self.cancelled = True
         self._pulse.attempts -= self._task
-        if self._timer:
-            self._timer.cancel()
+        if self._heart:
+            self._heart.stop()
 
     def active(self) -> bool:
         # A long step is not given up for a pause that Temporal may well have forgiven: if not, it is cancelled.
@@ -120,17 +118,14 @@ class Attempt:
 
     async def confirm(self, records: Records | None) -> None:
         """Before a call: gives the workflow these records, and makes sure that no other attempt has taken over."""
-        if self._local:
+        if not self._heart:
             return
-        info, asked = activity.info(), time.monotonic()
         try:
             if records:
-                handle = activity.client().get_workflow_handle(info.workflow_id or "")
-                await handle.signal(KEEP, records, rpc_timeout=_RPC)
-            if time.monotonic() > self._vouched + _FRESH or self.doubtful():
-                this = activity.client().get_async_activity_handle(task_token=info.task_token)
-                await this.heartbeat(*self._details(), rpc_timeout=_RPC)
-                self._vouched = asked
+                handle = activity.client().get_workflow_handle(activity.info().workflow_id or "")
+                await handle.signal(KEEP, records, rpc_timeout=RPC_TIMEOUT)
+            if time.monotonic() > self._heart.vouched + _FRESH or self.doubtful():
+                await self._heart.ask()
         except AsyncActivityCancelledError:
             raise Lapsed from None
         except RPCError as error:
@@ -149,12 +144,5 @@ class Attempt:
             log.warning("progress that has a part of a Secret's value in it is not saved")
         if not self.active():
             raise Lapsed
-        if not self._local:
-            self._loop.call_soon_threadsafe(activity.heartbeat, *self._details())
-
-    def _details(self) -> list[Any]:
-        return [] if self.saved is None else [self.saved]
-
-    def _beat(self) -> None:
-        activity.heartbeat(*self._details())
-        self._timer = self._loop.call_later(_BEAT, self._beat)
+        if self._heart:
+            self._heart.progressed()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from temporalio.service import RPCError
-from temporalio.worker import Interceptor, PollerBehaviorSimpleMaximum, Worker, WorkflowInterceptorClassInput
+from temporalio.worker import Interceptor, PollerBehaviorAutoscaling, Worker, WorkflowInterceptorClassInput
 from temporalio.workflow import NondeterminismError
 
 from perdure.durable import sandbox
@@ -27,6 +27,9 @@ from perdure.runtime.temporal.connection import Connection
 from perdure.runtime.temporal.releases import Release
 from perdure.runtime.wakes.pacer import STICKY_SECONDS
 from perdure.runtime.wakes.watcher import Watcher, first_lists
+
+_POLLERS = PollerBehaviorAutoscaling(minimum=1, initial=1, maximum=16)
+"""Temporal limits the open polls of a namespace, so an idle worker keeps as few as it can."""
 
 
 class _Observer(Interceptor):
@@ -90,7 +93,8 @@ class Workers:
             max_cached_workflows=self.max_cached_workflows,
             # Few enough that each ends well within its timeout on a busy process.
             max_concurrent_workflow_tasks=min(16, self.max_cached_workflows),
-            workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(16),
+            workflow_task_poller_behavior=_POLLERS,
+            activity_task_poller_behavior=_POLLERS,
             max_concurrent_local_activities=200,
             # Long steps must not use these up. What a waiting one holds is only memory.
             max_concurrent_activities=50_000,

@@ -15,7 +15,7 @@ from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.durable.converter import CONVERTER
-from perdure.durable.names import BAR, SIGNAL
+from perdure.durable.names import BAR, CHECKS, SIGNAL
 from perdure.durable.run_messages import RunWake
 from perdure.lab import Lab, LabError, Process
 from perdure.testing.waiting import eventually
@@ -119,5 +119,5 @@ class OpenWorkflows:
 
 
 def _at_work(run: DescribeWorkflowExecutionResponse) -> bool:
-    working = [each for each in run.pending_activities if not each.activity_id.startswith(BAR)]
+    working = [each for each in run.pending_activities if not each.activity_id.startswith((BAR, CHECKS))]
     return run.HasField("pending_workflow_task") or bool(working)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import TypedSearchAttributes
+from temporalio.exceptions import TemporalError
 from temporalio.service import RPCError, RPCStatusCode
 
 from perdure.base.recent import Recent
@@ -24,6 +27,7 @@ log = logging.getLogger(__name__)
 _TIMEOUT = timedelta(seconds=10)
 _RUN_PAUSE = 1  # the least time that Temporal keeps between the starts of two runs
 _COMPLAINT_SECONDS = 30
+_REFUSALS = RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNIMPLEMENTED
 
 
 class Workflows:
@@ -35,7 +39,7 @@ class Workflows:
         """False from the time that Temporal refuses the search attributes, until the `Indexer` finds them."""
         self._controller, self.site = controller, site
         self._ours = on_queue(self.task_queue)
-        self._quiet_until = 0.0
+        self._quiet_until, self._updates = 0.0, True
         self._woken: Recent[Key, float] = Recent(20_000)
 
     def id(self, key: Key) -> str:
@@ -43,22 +47,48 @@ class Workflows:
 
     async def wake(self, key: Key, wake: Wake) -> bool:
         """Signals an object's workflow, which is started if it is not open. False if Temporal did not accept that."""
-        name, title = self._controller.name, display.title(self._controller.kind.name, key)
-        attributes = {"perdure.controller": name, "perdure.object": title, "perdure.causes": "; ".join(wake.causes)}
+        title = display.title(self._controller.kind.name, key)
         try:
-            with traces.span(f"reconcile {name}", attributes, since=wake.since):
-                wake.trace = traces.traceparent()
-                with traces.call("signal"):
-                    if not await self._signal_if_open(key, wake):
-                        await self.signal(key, wake, title)
+            with self._waking(key, wake, "signal"):
+                if not await self._signal_if_open(key, wake):
+                    await self.signal(key, wake, title)
         except RPCError as error:
             if time.monotonic() > self._quiet_until:
                 self._quiet_until = time.monotonic() + _COMPLAINT_SECONDS
                 log.warning("cannot wake the workflow of %s: %s; trying again", title, error.message)
             return False
+        return True
+
+    async def hand_over(self, key: Key, wake: Wake) -> bool:
+        """Wakes an open workflow by an Update, which Temporal stores in one write with the pass, and not in three.
+
+        It counts only once a worker has answered. False if none has, and then a signal must follow.
+        """
+        if not self._updates:
+            return False
+        try:
+            with self._waking(key, wake, "update"):
+                handle = self.client.get_workflow_handle(self.id(key))
+                await handle.execute_update(names.UPDATE, wake, rpc_timeout=_TIMEOUT)
+        except TemporalError as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from None  # the SDK reports a cancellation as a timeout
+            if isinstance(error, RPCError) and error.status in _REFUSALS:
+                self._updates = False
+            log.debug("no update of the workflow of %s: %s", key, error)
+            return False
+        return True
+
+    @contextmanager
+    def _waking(self, key: Key, wake: Wake, call: str) -> Iterator[None]:
+        name, title = self._controller.name, display.title(self._controller.kind.name, key)
+        attributes = {"perdure.controller": name, "perdure.object": title, "perdure.causes": "; ".join(wake.causes)}
+        with traces.span(f"reconcile {name}", attributes, since=wake.since):
+            wake.trace = traces.traceparent()
+            with traces.call(call):
+                yield
         self._woken[key] = time.monotonic()
         metrics.WAKES.add(1, {"controller": name})
-        return True
 
     async def count(self) -> int:
         return (await self.client.count_workflows(f"{self._ours} AND {OPEN}", rpc_timeout=_TIMEOUT)).count

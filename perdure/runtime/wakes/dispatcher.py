@@ -31,14 +31,17 @@ _HOLD, _LONG_HOLD = 1.0, 5.0
 _HANDOVER = 0.1
 _GONE: Gist = ("Gone", "", "", False)
 
+Send = Callable[[Key, Wake], Awaitable[bool]]
+"""Delivers a wake, and returns whether it was accepted."""
+
 
 class Dispatcher:
-    """`send` delivers a wake, and returns whether it was accepted."""
+    """`hand_over` is the cheaper way to `send`, for a workflow that idles here. It lasts as long as the pass."""
 
-    def __init__(self, binding: Binding, send: Callable[[Key, Wake], Awaitable[bool]], unheard: Unheard) -> None:
+    def __init__(self, binding: Binding, send: Send, hand_over: Send, unheard: Unheard) -> None:
         self.queue = Queue()
         self.roster = Roster()
-        self._binding, self._send, self._unheard = binding, send, unheard
+        self._binding, self._send, self._hand_over, self._unheard = binding, send, hand_over, unheard
         self._rate = Buckets(_BURST, _WAKES_PER_SECOND)
         self._reports = Buckets(_REPORTS, _REPORTS_PER_SECOND)
         self._pacer = Pacer()
@@ -46,9 +49,9 @@ class Dispatcher:
         self._versions: Recent[Key, Versions] = Recent(500)
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as senders:
+        async with asyncio.TaskGroup() as self._senders:
             for _ in range(_SENDERS):
-                senders.create_task(self._serve())
+                self._senders.create_task(self._serve())
 
     def busy(self, key: Key) -> None:
         """A pass is at work here. Until it ends, the echoes of its writes would look like work left undone."""
@@ -62,7 +65,7 @@ class Dispatcher:
         self._versions[key] = versions
         # A signal that meets the end of a run makes Temporal fail the run's last task, and repeat it.
         self._held_until[key] = time.monotonic() + (_HANDOVER if last or record.phase == "Gone" else 0)
-        self._pacer.passed(key, record.phase)
+        self._pacer.passed(key, "Reconciling" if last else record.phase)
         self._unheard.forget(key)
         self.queue.hasten(key)
         metrics.PASSES.add(1, {**labels, "phase": record.phase})
@@ -96,12 +99,26 @@ class Dispatcher:
             return wait
         if await self._unheard.covers(key, entry.wake):
             return _LONG_HOLD
-        await self._pacer.admit(key)
-        if await self._send(key, entry.wake.model_copy(update={"versions": self._binding.marks()})):
+        if await self._pacer.admit(key):
+            self._senders.create_task(self._hand_over_or_keep(key, entry))
+        elif await self._send(key, self._stamped(entry)):
             self._unheard.sent(key, entry.wake)
-            return 0
-        self._pacer.release(key)
-        return _HOLD
+        else:
+            return _HOLD
+        return 0
+
+    async def _hand_over_or_keep(self, key: Key, entry: Entry) -> None:
+        """It has a task of its own, so that slow passes hold up no other wake."""
+        accepted = False
+        try:
+            accepted = await self._hand_over(key, self._stamped(entry))
+        finally:
+            if not accepted:
+                self._pacer.release(key)
+                self.queue.put(key, entry)
+
+    def _stamped(self, entry: Entry) -> Wake:
+        return entry.wake.model_copy(update={"versions": self._binding.marks()})
 
     def _pressing(self, key: Key, entry: Entry) -> bool:
         """Whether a wake cannot wait for the pass. One for a vanished object can: that pass may well end the run."""

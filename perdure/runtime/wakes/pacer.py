@@ -27,12 +27,13 @@ class Pacer:
         self._awaited: dict[Key, asyncio.TimerHandle] = {}
         self._room, self._patience = asyncio.Semaphore(ahead), patience
 
-    async def admit(self, key: Key) -> None:
-        """Returns when a wake may be sent. A key is admitted by one caller at a time."""
-        if key in self._idle and key not in self._awaited:
+    async def admit(self, key: Key) -> bool:
+        """Returns when a wake may be sent, and whether its workflow idles here. A key has one caller at a time."""
+        if idle := key in self._idle and key not in self._awaited:
             del self._idle[key]
             await self._room.acquire()
             self._awaited[key] = asyncio.get_running_loop().call_later(self._patience, self.release, key)
+        return idle
 
     def release(self, key: Key) -> None:
         """The wake waits no longer: its pass has begun, or never will here."""

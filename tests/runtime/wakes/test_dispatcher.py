@@ -30,7 +30,7 @@ async def nothing_runs(key):
 
 
 @asynccontextmanager
-async def dispatching():
+async def dispatching(hand_over=None):
     """Gives the binding, the dispatcher, the router, and a function that returns whom they have woken."""
     woken = []
 
@@ -44,7 +44,7 @@ async def dispatching():
         return woken
 
     async with bound(MARKER) as binding:
-        dispatcher = Dispatcher(binding, send, Unheard(nothing_runs))
+        dispatcher = Dispatcher(binding, send, hand_over or send, Unheard(nothing_runs))
         task = asyncio.create_task(dispatcher.run())
         with Router(binding, dispatcher.queue) as router:
             yield binding, dispatcher, router, drained
