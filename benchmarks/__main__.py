@@ -20,20 +20,31 @@ ONCE += [procedures.procedures, embedded.embedded, standing.polls, standing.hear
 
 # A figure, what it is divided by, and the bound.
 TARGETS = [
-    ("perdure.burst", "floor.burst", ">=", 0.8),
+    ("perdure.burst", "floor.burst", ">=", 1.05),
+    ("perdure.create", "floor.create", ">=", 1),
+    ("perdure.cpu_ms", "floor.cpu_ms", "<=", 1),
     ("perdure.p50_ms", "floor.p50_ms", "<=", 1.3),
     ("sesame.burst", "floor.burst", ">=", 0.45),
     ("sesame.create", "floor.create", ">=", 0.2),
-    ("perdure.recover_s", "floor.recover_s", "<=", 0.25),
-    ("perdure.rss_mb", "", "<=", 200),
-    ("scale.cpu_ms_10000", "scale.cpu_ms_1000", "<=", 1.3),
-    ("scale.p50_ms_10000", "scale.p50_ms_1000", "<=", 1.3),
-    ("scale.cold_p50_ms_10000", "scale.p50_ms_10000", "<=", 3),
-    ("scale.peak_mb_10000", "", "<=", 500),
+    ("perdure.recover_s", "floor.recover_s", "<=", 0.176),
+    ("perdure.rss_mb", "", "<=", 185),
+    ("children.ms_each_of_1000", "children.ms_each_of_100", "<=", 1.2),
+    ("scale.cpu_ms", "scale.cpu_ms_1000", "<=", 1.3),
+    ("scale.p50_ms", "scale.p50_ms_1000", "<=", 1.3),
+    ("scale.cold_p50_ms", "scale.p50_ms", "<=", 1.5),
+    ("scale.restart_edit_s", "scale.bare_list_s", "<=", 1.5),
+    ("scale.status_s", "scale.kubectl_s", "<=", 2),
+    ("scale.stuck_s", "scale.kubectl_s", "<=", 2),
+    ("scale.peak_mb", "", "<=", 500),
     ("scale.idle_percent_of_a_core", "", "<=", 2),
     ("scale.idle_requests_but_watches", "", "<=", 0),
     ("scale.restart_other_passes", "", "<=", 0),
     ("scale.restart_other_writes", "", "<=", 0),
+    ("actions.apischeme_idle_day", "", "<=", 1500),
+    ("actions.apischeme_create", "", "<=", 12),
+    ("heartbeats.a_day", "", "<=", 3000),
+    ("heartbeats.cancel_s", "", "<=", 3),
+    ("polls.idle_for_workflow", "", "<=", 10),
     ("edits.mean_mb_until_20000", "edits.mean_mb_until_10000", "<=", 1.05),
     *(
         (f"embedded.{it}_mb_until_20000", f"embedded.{it}_mb_until_10000", "<=", 1.1)
@@ -59,7 +70,7 @@ TARGETS = [
 
 
 def main() -> int:
-    known = {each.__name__: each for each in (*REPEATED, *ONCE)}
+    known = {each.__name__: each for each in (*REPEATED, *ONCE, scale.large)}
     listing = "\n".join(f"  {name:11} {each.__doc__}" for name, each in known.items())
     parser = argparse.ArgumentParser(epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", help="the benchmarks to run (default: all)")
@@ -71,8 +82,8 @@ def main() -> int:
         compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     samples: dict[str, list[float]] = defaultdict(list)
     # Taking turns spreads the machine's moods over all of them.
-    for benchmark in [*REPEATED * arguments.repeats, *ONCE]:
-        if (name := benchmark.__name__) in (arguments.names or known):
+    for benchmark in [*REPEATED * arguments.repeats, *ONCE, scale.large]:
+        if (name := benchmark.__name__) in (arguments.names or known.keys() - {"large"}):
             figures = benchmark()
             print(name, *(f"{figure}={value:.1f}" for figure, value in figures.items()), file=sys.stderr, flush=True)
             for figure, value in figures.items():

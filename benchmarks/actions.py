@@ -11,19 +11,26 @@ from importlib import import_module
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 
-from benchmarks.driver import Driver, Figures, await_running, settle
+from benchmarks.driver import Driver, Figures, Metrics, await_running, settle
+from benchmarks.rollouts import rollout
 from benchmarks.workloads import GLOBALSERVICE
 from perdure.lab import Lab, Process
 from perdure.runtime import loader
-from perdure.testing import eventually
+from perdure.testing import Kit, eventually
 
 _CHECKS_A_DAY = 24 * 60
 _IDLE_SECONDS = 30
-_EDITS = 100
+_EDITS, _CALLS = 100, 20
+_ONE_EACH = (
+    "workflow_execution_signaled",
+    "workflow_execution_update_accepted",
+    "timer_started",
+    "upsert_workflow_search_attributes",
+)
 
 
 def actions() -> Figures:
-    """For a creation, a change and an idle day of each controller's test scenario; and for the mean edit."""
+    """For a creation, a change and an idle day of each controller's test scenario, an edit and a procedure."""
     figures = {}
     with Lab() as lab:
         for name in loader.installed():
@@ -32,10 +39,11 @@ def actions() -> Figures:
         driver = Driver(lab, GLOBALSERVICE)
         with _running(lab, "globalservice"):
             driver.create(["edited"])
-            before = _count(lab, "globalservice")[0]
+            before = _count(lab, "globalservice")
             driver.latency(["edited"] * _EDITS)
-            figures["mean_edit"] = (_count(lab, "globalservice")[0] - before) / _EDITS
-    return figures
+            figures["mean_edit"] = (_count(lab, "globalservice") - before) / _EDITS
+    with Lab() as lab, Kit(lab) as kit:
+        return figures | _procedure(lab, kit)
 
 
 def _scenario(lab: Lab, name: str) -> Figures:
@@ -45,18 +53,33 @@ def _scenario(lab: Lab, name: str) -> Figures:
     slow, fast = (["--dns-check-interval", each] if name == "apischeme" else [] for each in ("1h", "1s"))
     with _running(lab, name, *flags, *slow) as operator:
         for phase in ("create", "change"):
-            before = count()[0]
+            before = count()
             getattr(scenario, phase)(lab, "billed")
             eventually(partial(scenario.converged, lab, "billed", phase), 120)
             settle(operator, lab.temporal)
-            figures[phase] = count()[0] - before
-    with _running(lab, name, *flags, *fast):
+            figures[phase] = count() - before
+    metrics = Metrics()
+    with _running(lab, name, *flags, *fast, *metrics.flags):
         time.sleep(5)
-        before, checks_before = count()
+        before, checks = count(), -metrics.passes()
         time.sleep(_IDLE_SECONDS)
-        after, checks = count()
-    spans = _CHECKS_A_DAY / (checks - checks_before) if checks > checks_before else 86400 / _IDLE_SECONDS
-    return figures | {"idle_day": (after - before) * spans}
+        after, checks = count(), checks + metrics.passes()
+    return figures | {"idle_day": (after - before) * (_CHECKS_A_DAY / checks if checks else 86400 / _IDLE_SECONDS)}
+
+
+def _procedure(lab: Lab, kit: Kit) -> Figures:
+    """Two runs differ only in their number of calls."""
+    operator, costs = kit.run("benchmarks.rollouts:unused"), []
+    for calls in (0, _CALLS):
+        kit.ready(obj := lab.cluster.apply(rollout(f"of-{calls}", stints=[calls])))
+        before = _count(lab, "unused")
+        kit.start(obj, "work")
+        kit.at(obj, "stint-0", 120)
+        kit.approve(obj, "stint-0")
+        kit.ended(obj, "work")
+        settle(operator, lab.temporal)
+        costs.append(_count(lab, "unused") - before)
+    return {"run_with_an_approval": costs[0], "each_call_of_a_run": (costs[1] - costs[0]) / _CALLS}
 
 
 def _running(lab: Lab, controller: str, *flags: str) -> Process:
@@ -65,29 +88,31 @@ def _running(lab: Lab, controller: str, *flags: str) -> Process:
     return operator
 
 
-def _count(lab: Lab, controller: str) -> tuple[float, int]:
-    """The controller's actions and timed checks so far."""
+def _count(lab: Lab, controller: str) -> int:
+    """The controller's actions so far. A history does not show the attempts of an activity until that has ended."""
 
-    async def histories() -> list[list[HistoryEvent]]:
-        client = await Client.connect(lab.temporal_address)
-        runs = client.list_workflows(f"WorkflowId STARTS_WITH '{controller}/'")
-        return [list(history.events) async for history in runs.map_histories()]
+    async def count() -> int:
+        client, total = await Client.connect(lab.temporal_address), 0
+        async for run in client.list_workflows(f"WorkflowId STARTS_WITH '{controller}/'"):
+            handle = client.get_workflow_handle(run.id, run_id=run.run_id)
+            total += _billed((await handle.fetch_history()).events)
+            pending = (await handle.describe()).raw_description.pending_activities
+            total += sum(each.attempt - (not each.HasField("last_started_time")) for each in pending)
+        return total
 
     time.sleep(1)  # lists lag
-    found = asyncio.run(histories())
-    scheduled = [event.activity_task_scheduled_event_attributes for events in found for event in events]
-    return sum(map(_billed, found)), sum(each.activity_type.name == "check" for each in scheduled)
+    return asyncio.run(count())
 
 
 def _billed(events: Iterable[HistoryEvent]) -> int:
-    """A run, a signal, a timer, an activity's attempt, a change of search attributes, a task's local activities."""
+    """Besides those that are one each: a run, an activity's attempt, and a task's local activities."""
     total, tasks_with_local_activities = 0, set()
     for event in events:
         kind = (event.WhichOneof("attributes") or "").removesuffix("_event_attributes")
         if kind == "workflow_execution_started":
             # A first run is started by a signal, and the two are one action.
             total += bool(event.workflow_execution_started_event_attributes.continued_execution_run_id)
-        elif kind in ("workflow_execution_signaled", "timer_started", "upsert_workflow_search_attributes"):
+        elif kind in _ONE_EACH:
             total += 1
         elif kind == "activity_task_started":
             total += event.activity_task_started_event_attributes.attempt

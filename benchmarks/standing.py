@@ -9,6 +9,7 @@ from benchmarks.driver import Driver, Figures, Metrics, await_running, names
 from benchmarks.rollouts import rollout
 from benchmarks.workloads import GLOBALSERVICE
 from perdure.lab import Lab
+from perdure.objects.names import SUSPEND
 from perdure.runtime import loader
 from perdure.testing import Kit, eventually
 
@@ -42,7 +43,7 @@ def heartbeats() -> Figures:
     with Lab() as lab, Kit(lab) as kit:
         metrics = Metrics()
         kit.run("benchmarks.rollouts:toiling", *metrics.flags)
-        obj = lab.cluster.apply(rollout("one"))
+        lab.cluster.apply(obj := rollout("one"))
 
         def next_beat() -> tuple[int, float]:
             before = metrics.calls()[_HEARTBEAT]
@@ -53,6 +54,6 @@ def heartbeats() -> Figures:
         early, began = next_beat()
         time.sleep(_SPAN)
         late, ended = next_beat()
-        kit.suspend(obj)
+        lab.cluster.apply({**obj, "metadata": obj["metadata"] | {"annotations": {SUSPEND: "true"}}})
         eventually(metrics.passes, 60)
         return {"a_day": early + (late - early) / (ended - began) * _DAY, "cancel_s": time.perf_counter() - ended}

@@ -25,4 +25,5 @@ WORKFLOW = Workflow(
     ],
     delete=[Stage(remove_late_records, go_on=True), withdraw_records, hand_over_notes],
     sweep=[watch_withdrawn_names],
+    one_go=True,
 )

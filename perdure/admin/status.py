@@ -4,57 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterable, Iterator
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import AsyncIterator, Callable
+from functools import cached_property
 
 from temporalio.client import Client
 
-from perdure.admin.fleet import Fleet, NoTemporal, blind_spots, list_once
+from perdure.admin.fleet import Fleet, NoTemporal, list_once
+from perdure.admin.listings import Listing, unlisted_of
 from perdure.admin.outward import UNKNOWN
 from perdure.admin.rows import NO_WORKFLOW, Row
 from perdure.admin.workers import TIMEOUT
-from perdure.base.errors import Unconfigured
+from perdure.base.errors import Unconfigured, UsageError
 from perdure.durable import names
-from perdure.engine import scoping
-from perdure.engine.binding import Binding
-from perdure.kube.group import Group
-from perdure.kube.informer import Informer
 from perdure.objects import verdicts
-from perdure.objects.errors import ApiError
-from perdure.objects.fields import conditions_of, dig
-from perdure.objects.kind import Json, Key
+from perdure.objects.kind import Key
 from perdure.objects.scopes import holder_of
-from perdure.objects.verdicts import SIGNATURE
 from perdure.runtime.temporal.listing import ANY_QUEUE, OPEN, list_open
 from perdure.runtime.temporal.releases import pollers
-from perdure.sdk.controller import Controller
 
 _MOST_CONFIRMED = 50
-
-
-class _Listing(NamedTuple):
-    """A controller's objects in a cache. Without a `binding`, nothing else is needed to tell which concern it."""
-
-    controller: Controller
-    watch: Group
-    binding: Binding | None = None
-
-    @property
-    def informers(self) -> Iterable[Informer]:
-        return self.binding.watches.values() if self.binding else self.watch.parts
-
-    def error(self) -> ApiError | None:
-        return next(iter(blind_spots(self.binding)), None) if self.binding else self.watch.error
-
-    def with_runs(self, row: Row) -> Row:
-        obj = self.watch.store.objects.get(Key(row.namespace, row.name))
-        return row.with_runs(self.controller, obj) if obj and row.kind == self.controller.kind.name else row
-
-    def needing_workflow(self) -> Iterator[Json]:
-        for obj in self.watch.store.objects.snapshot():
-            if self.binding.may_need_workflow(obj) if self.binding else not self.controller.is_done_with(obj):
-                yield obj
 
 
 class Census:
@@ -63,8 +31,9 @@ class Census:
     def __init__(self, fleet: Fleet) -> None:
         self.notes: list[str] = []
         self._fleet = fleet
-        self._listings: list[_Listing] | None = None
+        self._listings: list[Listing] | None = None
         self._lasting: list[str] = []
+        self._early: set[str] = set()
 
     async def rows(self) -> list[Row]:
         temporal = await self._fleet.temporal_if_any()
@@ -77,6 +46,7 @@ class Census:
     async def following(self) -> AsyncIterator[None]:
         """After the first `rows`, keeps the cached objects current."""
         informers = {informer for listing in self._listings or () for informer in listing.informers}
+        await list_once(unlisted_of(informers))
         tasks = [asyncio.create_task(informer.run()) for informer in informers]
         try:
             yield
@@ -87,9 +57,9 @@ class Census:
 
     async def _from_objects(self, absence: NoTemporal) -> list[Row]:
         listings = await self._list(set())
+        found = [(each.controller, obj) for each in listings for obj in await each.needing_workflow()]
         if errors := [error for each in listings if (error := each.error())]:
             raise errors[0]  # with nothing else to go by, a short list would be taken for a healthy one
-        found = [(each.controller, obj) for each in listings for obj in each.needing_workflow()]
         rows = [Row.shown_on(*each) for each in found]
         # Only the server's own copy says when an edit was made, and so whether its report is overdue.
         for at in [at for at, row in enumerate(rows) if row.phase == "Reconciling" and not row.since][:_MOST_CONFIRMED]:
@@ -107,14 +77,17 @@ class Census:
         kinds = {controller.name: controller.kind.name for controller in fleet.controllers}
         # Without --controllers, this also finds the workflows of controllers that are not installed here.
         prefixes = " OR ".join(f"TaskQueue STARTS_WITH '{names.task_queue(name, cluster_id)}'" for name in kinds)
+        query = f"({prefixes})" if fleet.chosen else ANY_QUEUE
         rows: dict[tuple[str, Key], Row] = {}
         queues: dict[str, set[str]] = {}
         unread: set[str] = set()
-        async for id, queue, workflow_type, standing in list_open(
-            client, f"({prefixes})" if fleet.chosen else ANY_QUEUE
-        ):
-            if names.cluster_of(queue) == cluster_id and not (standing and standing.phase == "Gone"):
-                queues.setdefault(name := queue.split("/")[1], set()).add(queue)
+        async with self._meanwhile() as list_objects:
+            async for id, queue, workflow_type, standing in list_open(client, query):
+                if names.cluster_of(queue) != cluster_id or (standing and standing.phase == "Gone"):
+                    continue
+                if (name := queue.split("/")[1]) not in queues:
+                    list_objects(name)
+                queues.setdefault(name, set()).add(queue)
                 if standing is None:
                     unread.add(id)
                 else:  # the list begins with the newest, which counts while an object changes its scope
@@ -137,41 +110,67 @@ class Census:
                 self.notes.append(f"{name} has open runs, and whether one is held up is not shown: {why}")
         return found
 
-    async def _list(self, active: set[str]) -> list[_Listing]:
+    async def _list(self, active: set[str]) -> list[Listing]:
         """A CRD alone is no sign that Perdure is in charge, unless Temporal knows of no controller at all."""
         if self._listings is not None:
             return self._listings
         fleet, listings = self._fleet, []
         for controller in fleet.controllers:
             if fleet.chosen or controller.name in active or (not active and await fleet.could_run(controller)):
-                try:
-                    listings.append(self._listing(controller))
-                except Unconfigured as error:
-                    self._lasting.append(f"objects that lack a workflow are not shown: {error}")
-        await list_once(informer for listing in listings for informer in listing.informers)
+                if isinstance(found := self._possible[controller.name], Listing):
+                    listings.append(found)
+                elif isinstance(found, Unconfigured):
+                    self._lasting.append(f"objects that lack a workflow are not shown: {found}")
+                else:
+                    raise found
+        await list_once(unlisted_of(informer for listing in listings for informer in listing.wanted))
         self._listings = listings
         return listings
 
-    def _listing(self, controller: Controller) -> _Listing:
-        fleet, kind = self._fleet, controller.kind
-        if controller.concerns or controller.ignores:
-            binding = fleet.bind(controller)
-            return _Listing(controller, binding.informers[kind], binding)
-        # The other watches, and the flags for them, can be done without.
-        watch = replace(controller.selections[kind][0], trim=_outside)
-        selection = scoping.declared(kind, watch, fleet.namespaces(controller, kind))
-        return _Listing(controller, fleet.clusters.watch(fleet.client(controller, kind), selection))
+    @cached_property
+    def _possible(self) -> dict[str, Listing | UsageError]:
+        """Controllers share watches, so all are bound before any is listed."""
+        found: dict[str, Listing | UsageError] = {}
+        for controller in self._fleet.controllers:
+            try:
+                found[controller.name] = Listing.of(self._fleet, controller)
+            except UsageError as error:
+                found[controller.name] = error
+        return found
+
+    @contextlib.asynccontextmanager
+    async def _meanwhile(self) -> AsyncIterator[Callable[[str], None]]:
+        """Gives a way to have a controller's objects listed while Temporal's list goes on."""
+        wanted = asyncio.Queue[str]()
+
+        async def list_in_turn() -> None:
+            while name := await wanted.get():
+                if self._listings is None and isinstance(listing := self._possible.get(name), Listing):
+                    await listing.needing_workflow()
+                    self._early.add(name)
+
+        task = asyncio.create_task(list_in_turn())
+        try:
+            yield wanted.put_nowait
+            wanted.put_nowait("")
+            await task
+        finally:
+            task.cancel()
 
     async def _without_workflow(
-        self, listing: _Listing, known: dict[tuple[str, Key], Row], unread: set[str]
+        self, listing: Listing, known: dict[tuple[str, Key], Row], unread: set[str]
     ) -> list[Row]:
         controller, rows = listing.controller, list[Row]()
+        have = {key for name, key in known if name == controller.name}
+        lacking = await listing.needing_workflow(have)
+        if lacking and controller.name in self._early:  # they may have gone since, and their workflows with them
+            await list_once(listing.wanted)
+            lacking = await listing.needing_workflow(have)
+        self._early.discard(controller.name)
         if error := listing.error():
             self.notes.append(f"objects that lack a workflow of {controller.name} are not shown: {error}")
             return []
-        missing = {
-            Key.of(obj): obj for obj in listing.needing_workflow() if (controller.name, Key.of(obj)) not in known
-        }
+        missing = {Key.of(obj): obj for obj in lacking}
         for key, obj in missing.items():
             holder = holder_of(controller.name, obj)
             workflows = await self._fleet.workflows(controller, holder)
@@ -195,8 +194,3 @@ class Census:
 
 def _unpolled(controller: str, queue: str) -> str:
     return f"no worker of {controller} is polling{f' {queue}' if '@' in queue else ''}, so nothing moves on"
-
-
-def _outside(obj: Json) -> Json:
-    status = {"conditions": conditions_of(obj), SIGNATURE: dig(obj, "status", SIGNATURE)}
-    return {"metadata": {"labels": obj["metadata"].get("labels")}, "status": status}

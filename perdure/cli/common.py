@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import gc
 import io
 import json
 import logging
@@ -94,6 +95,8 @@ def connected(given: Given, work: Callable[[Fleet], Awaitable[T]]) -> T:
             return await work(Fleet(controllers, clusters, given.settings(TemporalSettings), chosen=bool(given.chosen)))
 
     logging.disable(logging.WARNING)  # a command reports failures itself
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)  # or it would spend a third of its time collecting among pages of objects
     try:
         return asyncio.run(run())
     except RPCError as error:
@@ -106,6 +109,7 @@ def connected(given: Given, work: Callable[[Fleet], Awaitable[T]]) -> T:
         raise typer.Exit(2) from None
     finally:
         logging.disable(logging.NOTSET)
+        gc.set_threshold(*thresholds)
 
 
 def say(line: str = "", colour: str | None = None) -> None:

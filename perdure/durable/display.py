@@ -40,7 +40,7 @@ def label(text: str) -> str:
     return clip(_MARKUP.sub(r"\\\g<0>", printable(text)), _LONGEST_SUMMARY)
 
 
-def details(state: State, checked_every: float = 0) -> str:
+def details(state: State) -> str:
     """It names the object, because only a workflow's first run has a summary."""
     standing = state.standing
     parts = [f"**{markdown(title(state.kind, standing.key))}** is **{standing.phase}** since {_time(standing.since)}."]
@@ -54,8 +54,8 @@ def details(state: State, checked_every: float = 0) -> str:
         parts.append(outlook)
     if due := min(filter(None, (state.resume_at, state.check_at)), default=None):
         parts.append(f"It looks again at {_time(due)}, or when something changes.")
-    if checked_every:
-        parts.append(f"It is checked every {checked_every:g} s. Each check is an attempt of the pending activity.")
+    if every := state.checked_every:
+        parts.append(f"It is checked every {every:g} s. Each check is an attempt of the pending activity.")
     if state.passes:
         last = state.passes[-1]
         parts.append(f"**Last woken** at {_time(last.began)}: {markdown('; '.join(last.causes))}")

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from temporalio import workflow
+from temporalio.api.sdk.v1 import WorkflowMetadata
 from temporalio.common import RawValue
+from temporalio.converter import PayloadConverter
+from temporalio.worker import HandleQueryInput, WorkflowInboundInterceptor
 
 from perdure.durable import display, names, search
 from perdure.durable.calls import until
@@ -72,7 +76,6 @@ class ObjectWorkflow:
         if not state.number and not state.pending:
             self.wake()  # a reset can drop the signal that started the run
         while True:
-            workflow.set_current_details(display.details(state))
             gone = await self._pass(*await self._next())
             # Nothing is awaited between this test and the end of the run, so no wake is lost.
             if gone and not state.pending:
@@ -132,7 +135,6 @@ class ObjectWorkflow:
             # What the wake asked for is still to be done.
             state.pending = Wake(causes=wake.causes, trace=this.record.trace).merged(state.pending or Wake())
         elif not state.pending:
-            workflow.set_current_details(display.details(state))
             await this.retry()
             state.pending = state.pending or Wake(causes=["a retry"])
         return False
@@ -151,4 +153,16 @@ class ObjectWorkflow:
             workflow.upsert_memo({names.MEMO: state.standing})
             if moved and state.searchable:
                 workflow.upsert_search_attributes([names.PHASE.value_set(standing.phase)])
-            workflow.set_current_details(display.details(state))
+
+
+class Details(WorkflowInboundInterceptor):
+    """Writes the UI's text when that is asked for. To keep it current would slow every pass and every replay."""
+
+    async def handle_query(self, input: HandleQueryInput) -> Any:
+        answer = await super().handle_query(input)
+        if input.query == "__temporal_workflow_metadata":
+            plain = PayloadConverter.default  # the UI reads it without our converter
+            metadata = plain.from_payload(answer.payload, WorkflowMetadata)
+            metadata.current_details = display.details(workflow.instance().describe())
+            return RawValue(plain.to_payload(metadata))
+        return answer

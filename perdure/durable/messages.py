@@ -114,6 +114,8 @@ class Task(BaseModel):
     check: bool = False
     """The pass is a timed check."""
     drifted: list[str] = Field(default_factory=list)
+    then: list[str] = Field(default_factory=list)
+    """The steps to go on with, for as long as each is done quickly. The last may be the status."""
     every: float = 0
     """In a repeated check, the seconds between its attempts."""
 
@@ -133,6 +135,8 @@ class Result(BaseModel):
     progress: Any = None
     records: Records | None = None
     """Given if the step has changed anything, or has found them newer than its task's."""
+    ran: list[str] = Field(default_factory=list)
+    """The steps that this activity has run besides."""
     throttled_until: float = 0
 
 
@@ -150,9 +154,8 @@ class Plan(Result):
 
     subject: Subject | None = None
     stages: list[PlannedStage] = Field(default_factory=list)
-    ran: list[str] = Field(default_factory=list)
-    """What the plan's own activity has already run."""
     has_status: bool = False
+    one_go: bool = False
     check_every: float | None = None
     observes: bool = False
     """Other passes leave out what a check does, so they must not put it off."""
@@ -210,6 +213,8 @@ class State(BaseModel):
     records: Records | None = None
     resume_at: float | None = None
     check_at: float | None = None
+    checked_every: float = 0
+    """In place of that, while one activity repeats the check."""
     progress: dict[str, Any] = Field(default_factory=dict)
     """Of the long steps that were cut short."""
     backoffs: int = 0

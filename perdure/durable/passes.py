@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from itertools import dropwhile, takewhile
 from typing import Any
 
 from temporalio import workflow
@@ -37,6 +38,8 @@ class Pass:
         self.stale = self._check = False
         self._state, self._publish = state, publish
         self._reported: list[Problem] = []
+        self._ran: list[str] = []
+        """What the activity of an earlier step has gone on with."""
 
     @property
     def failures(self) -> list[Problem]:
@@ -67,14 +70,15 @@ class Pass:
         for stage in in_turn(plan.stages, record.problems):
             if self.stale:
                 break
+            if self._ran[:1] == stage.steps:
+                del self._ran[0]
+                continue
             record.steps += stage.steps
             state.running = stage.steps
-            if stage.remote:  # local steps are over before a query can be answered
-                workflow.set_current_details(display.details(state))
             await asyncio.gather(*(self._step(step, stage) for step in stage.steps))
         state.running = []
         self._reported = [problem for problem in record.problems if problem.step != REPORT]
-        if plan.stages and not self.stale and (plan.has_status or record.problems):
+        if plan.stages and not (self.stale or REPORT in self._ran) and (plan.has_status or record.problems):
             self._absorb(await calls.local(REPORT, self._task(REPORT), Result))
         if plan.subject:
             due = plan.check_every and workflow.time() + plan.check_every
@@ -143,12 +147,11 @@ class Pass:
         state, every, began = self._state, self.plan.check_every, workflow.time()
         if not every:
             return
-        state.check_at = None
-        workflow.set_current_details(display.details(state, checked_every=every))
+        state.check_at, state.checked_every = None, every
         task, id = self._task(CHECK, every=every), f"{CHECKS}{state.number}"
         result = await calls.queued(CHECK, task, Result, unwanted=self._woken, id=id, summary="Timed checks")
         self._learn(result)
-        now = workflow.time()
+        now, state.checked_every = workflow.time(), 0
         state.check_at = now + every - (now - began) % every if result.stale else now
 
     async def _step(self, step: str, stage: PlannedStage) -> None:
@@ -164,10 +167,25 @@ class Pass:
         elif step in stage.remote:
             # Steady wakes must not starve a slow call, but none waits behind a call that failed last time.
             unwanted = self._woken if state.standing.phase == "Retrying" else self._urged
-            result = await calls.queued(step, task, Result, unwanted=unwanted, grace=_GRACE)
+            if then := self._after(stage):
+                task.then, task.problems = then, self.record.problems[:]
+            summary = display.summary(f"and then {', '.join(then)}") if then else None
+            result = await calls.queued(step, task, Result, unwanted=unwanted, grace=_GRACE, summary=summary)
+            self._ran += result.ran
+            self.record.steps += [each for each in result.ran if each != REPORT]
         else:
             result = await calls.local(step, task, Result)
         self._absorb(result)
+
+    def _after(self, stage: PlannedStage) -> list[str]:
+        """What the activity of this stage may go on with: plain stages, and then the status."""
+        if not self.plan.one_go or stage.steps[1:] or stage.go_on:
+            return []
+        later = list(dropwhile(lambda it: it is not stage, self.plan.stages))[1:]
+        troubled = bool(self.record.problems)
+        plain = takewhile(lambda it: not (it.steps[1:] or it.long or it.go_on or (it.needs_all and troubled)), later)
+        then = [each.steps[0] for each in plain]
+        return [*then, REPORT] if len(then) == len(later) else then
 
     def _task(self, step: str, **more: Any) -> Task:
         state = self._state

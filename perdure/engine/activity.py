@@ -36,6 +36,7 @@ from perdure.telemetry import logs, metrics, traces
 log = logging.getLogger(__name__)
 
 _TOUCH_SECONDS = 0.5
+_GO_ON_SECONDS = 5
 
 
 class Activity:
@@ -95,7 +96,9 @@ class Activity:
             if isinstance(result, Plan):
                 await self._plan(task, action, result, check=name == CHECK)
             else:
+                began = time.monotonic()
                 await self._step(name, task, task.subject, action, result)
+                await self._go_on(task, action, result, began)
         except Exception as error:
             self._note(judge(self._binding.controller, name, error), result)
 
@@ -115,7 +118,7 @@ class Activity:
         plan.stages, plan.problems, plan.after = outlook.stages, outlook.problems, outlook.after
         if not check:
             _log_standstill(outlook)
-        plan.has_status = has_status(binding.controller, subject)
+        plan.has_status, plan.one_go = has_status(binding.controller, subject), binding.controller.workflow.one_go
         plan.observes, plan.drifted = binding.controller.observes, sorted(rehearsal.drifted)
         plan.check_every = binding.check_every if subject.mode in ("ensure", "delete") else None
         if task.every:  # it only looks, and an ordinary check follows if there is work
@@ -132,10 +135,29 @@ class Activity:
         for step in steps:
             with traces.within(step):
                 await self._step(step, task, subject, action, plan)
-        if not plan.stale and (plan.has_status or plan.problems):
-            plan.problems = [problem for problem in plan.problems if problem.step != REPORT]
+        await self._report(task, subject, action, plan)
+
+    async def _go_on(self, task: Task, action: Action, result: Result, began: float) -> None:
+        """Each step has a time limit of its own, which must end before the activity's does."""
+        for step in task.then:
+            if not task.subject or result.stale or time.monotonic() > began + _GO_ON_SECONDS:
+                return
+            action.allowance.close()
+            if step == REPORT:
+                await self._report(task, task.subject, action, result)
+            elif result.problems:
+                continue
+            else:
+                with traces.within(step):
+                    await self._step(step, task, task.subject, action, result)
+            result.ran.append(step)
+
+    async def _report(self, task: Task, subject: Subject, action: Action, result: Result) -> None:
+        if not result.stale and (has_status(self._binding.controller, subject) or task.problems or result.problems):
+            result.problems = [problem for problem in result.problems if problem.step != REPORT]
+            problems = [problem for problem in task.problems if problem.step != REPORT] + result.problems
             with traces.within(REPORT):
-                await self._step(REPORT, task.model_copy(update={"problems": plan.problems[:]}), subject, action, plan)
+                await self._step(REPORT, task.model_copy(update={"problems": problems}), subject, action, result)
 
     async def _leave(self, action: Action, plan: Plan) -> None:
         async with time_limit(STEP_SECONDS):

@@ -177,7 +177,7 @@ class Reads(ABC):
         """The kind's cache, once it is as new as this pass needs. None for an optional kind that is not served."""
         cache = self.binding.cached(kind)
         for name, informer in cache.informers.items():
-            if not self._can_do_without(informer, namespace):
+            if not (informer.has(self.versions.get(name, 0)) or self._can_do_without(informer, namespace)):
                 await self.reach(kind, name, informer)
         return None if self.binding.informers[kind].missing and self._optional(kind) else cache
 
@@ -199,6 +199,8 @@ class Reads(ABC):
 
     async def view_caught_up(self) -> None:
         """For what reads through the `View`. A watch that is broken is left to the steps that need it."""
+        if all(each.has(self.versions.get(name, 0)) for name, each in self.binding.watches.items()):
+            return
         for kind, cache in self.binding.cache.items():
             broken = any(informer.error for informer in cache.informers.values())
             if not broken and kind.cluster in (LOCAL, self.binding.controller.cluster):

@@ -19,7 +19,7 @@ from perdure.engine.lookups import Lookups
 from perdure.engine.repeats import accusation
 from perdure.engine.step import Overtaken
 from perdure.objects.errors import ApiError, NotFound
-from perdure.objects.fields import held, version_of
+from perdure.objects.fields import held, revision_of, version_of
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import overwritten, patched, pinned, plain
 from perdure.sdk.access import Notice, Write
@@ -229,6 +229,8 @@ class Writes(Lookups):
         if before is None or version_of(stored) != version_of(before):
             self._changed(str(write), write.verb)
             self._mark(write.kind, stored, before)
+            if self.binding.controller.workflow.one_go:
+                self.binding.wrote[self.key, revision_of(stored)] = None
         return None
 
     def _gone(self, kind: Kind, obj: Json, lingering: Json | None) -> None:

@@ -19,7 +19,7 @@ from perdure.kube.packing import Packed
 from perdure.kube.selection import Selection
 from perdure.kube.store import Store
 from perdure.objects.errors import ApiError, KindMissing
-from perdure.objects.fields import conditions_of, dig, terminating, version_of
+from perdure.objects.fields import conditions_of, dig, revision_of, terminating, version_of
 from perdure.objects.kind import Json, Key, Kind
 
 log = logging.getLogger(__name__)
@@ -156,7 +156,7 @@ class Informer:
             for item in filterfalse(selection.sifts_out, page["items"]):
                 listed.add(key := Key.of(item))
                 newest, old = max(newest, version_of(item)), cached.get(key)
-                if old is None or _revision(old) != _revision(item):
+                if old is None or revision_of(old) != revision_of(item):
                     changed[key] = selection.trimmed(item)
         gone, changes = set(filter(selection.reaches, cached.keys() - listed)), []
         for key in (*gone, *changed):
@@ -235,7 +235,3 @@ def _ending(job: Json) -> Json:
         "spec": {"ttlSecondsAfterFinished": dig(job, "spec", "ttlSecondsAfterFinished")},
         "status": {"conditions": conditions_of(job)},
     }
-
-
-def _revision(obj: Json) -> tuple[str, int]:
-    return obj["metadata"]["uid"], version_of(obj)

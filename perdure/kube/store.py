@@ -21,11 +21,11 @@ class Store:
     def find(self, index: Index, value: Hashable) -> list[Json]:
         if index not in self._indexes:
             raise LookupError(f"this index of {index.kind.name} is not among the indexes of the controller's Watch")
-        values = value if isinstance(value, AllOf) else (value,)
-        fewest, *others = sorted((self._indexes[index].get(each, {}) for each in values), key=len)
-        keys = sorted(fewest)
-        for other in others:
-            keys = [key for key in keys if key in other]
+        if isinstance(value, AllOf):
+            fewest, *others = sorted((self._indexes[index].get(each, {}) for each in value), key=len)
+            keys = [key for key in sorted(fewest) if all(key in other for other in others)]
+        else:
+            keys = self.keys_under(index, value)
         # Gauges are read from another thread, so an object can go between the two look-ups.
         return list(filter(None, map(self.objects.get, keys)))
 

@@ -15,6 +15,14 @@ BOOKKEEPING = dict.fromkeys(("uid", "resourceVersion", "generation", "creationTi
 """As a patch of the metadata, it removes what the server keeps for itself."""
 
 
+Revision = tuple[str, int]
+
+
+def revision_of(obj: Json) -> Revision:
+    """Names one version of one object."""
+    return obj["metadata"]["uid"], version_of(obj)
+
+
 def dig(obj: Json | None, *path: str) -> Any:
     """The value at `path`, or None if any part of the way is missing: `dig(pod, "status", "podIP")`."""
     value: Any = obj

@@ -23,6 +23,9 @@ class Kind:
     model: Any = field(default=None, compare=False, repr=False, kw_only=True)
     """The `Resource` class whose `KIND` this is, if any. Its CRD is generated from that."""
 
+    def __hash__(self) -> int:
+        return hash(self.plural)  # every read looks its kind up several times
+
     @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]

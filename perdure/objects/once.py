@@ -52,9 +52,18 @@ def placeholder(_: Once) -> str:
 
 
 def has_once(value: object) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(has_once, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, Once)
+    """Every manifest is searched, so this saves itself a call for each value."""
+    values = [value]
+    for each in values:
+        if type(each) is str:
+            continue
+        if isinstance(each, dict):
+            values += each.values()
+        elif isinstance(each, list):
+            values += each
+        elif isinstance(each, Once):
+            return True
+    return False
 
 
 def filled(wanted: Json, stored: Json | None, make: Callable[[Once], Any]) -> Json:

@@ -14,7 +14,7 @@ from temporalio.worker import Interceptor, PollerBehaviorAutoscaling, Worker, Wo
 from temporalio.workflow import NondeterminismError
 
 from perdure.durable import sandbox
-from perdure.durable.loop import ObjectWorkflow
+from perdure.durable.loop import Details, ObjectWorkflow
 from perdure.durable.names import OBSERVER
 from perdure.durable.run_messages import RunTask, RunWake
 from perdure.durable.runs import RunWorkflow
@@ -38,8 +38,9 @@ class _Observer(Interceptor):
     def __init__(self, observe: Callable[..., object]) -> None:
         self._observe, self._loop = observe, asyncio.get_running_loop()
 
-    def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
+    def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> type[Details]:
         input.unsafe_extern_functions[OBSERVER] = lambda *what: self._loop.call_soon_threadsafe(self._observe, *what)
+        return Details
 
 
 @dataclass(frozen=True)

@@ -140,6 +140,9 @@ class Workflow:
     `ensure` runs for a live object and `delete` for one that is being deleted, followed by each `undo` that it does
     not list, in reverse. `sweep` runs for an object of another kind that a watch wakes as `Key(namespace, name, kind)`.
     `procedures` run beside the ensure steps.
+
+    `one_go` says that no step needs to run again because of what a pass has written. It saves Temporal's actions: a
+    `remote` step's activity goes on with the steps after it, and a pass is not woken by its own writes just to look.
     """
 
     def __init__(
@@ -150,8 +153,9 @@ class Workflow:
         delete: Sequence[Step | Stage] = (),
         sweep: Sequence[Step | Stage] = (),
         procedures: Sequence[Procedure[Any]] = (),
+        one_go: bool = False,
     ) -> None:
-        self.name = name
+        self.name, self.one_go = name, one_go
         self.ensure = _stages(ensure)
         listed = {each for stage in _stages(delete) for each in stage.steps}
         undos = ([each.undo for each in stage.steps if each.undo] for stage in reversed(self.ensure))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncGenerator
 from datetime import timedelta
 from typing import NamedTuple
 
 from temporalio.api.workflow.v1 import WorkflowExecutionInfo
-from temporalio.api.workflowservice.v1 import ListWorkflowExecutionsRequest
+from temporalio.api.workflowservice.v1 import ListWorkflowExecutionsRequest, ListWorkflowExecutionsResponse
 from temporalio.client import Client
 
 from perdure.durable import names
@@ -37,15 +38,23 @@ async def list_open(client: Client, query: str) -> AsyncGenerator[Listed]:
 
 
 async def list_runs(client: Client, query: str) -> AsyncGenerator[WorkflowExecutionInfo]:
-    """The SDK's own list would decode much more of each."""
-    request = ListWorkflowExecutionsRequest(namespace=client.namespace, query=query, page_size=_PAGE)
-    while True:
-        page = await client.workflow_service.list_workflow_executions(request, retry=True, timeout=_TIMEOUT)
+    """The SDK's own list would decode much more of each, and ask for a page only once the last has been read."""
+
+    def fetch(token: bytes) -> asyncio.Task[ListWorkflowExecutionsResponse]:
+        request = ListWorkflowExecutionsRequest(
+            namespace=client.namespace, query=query, page_size=_PAGE, next_page_token=token
+        )
+        task = asyncio.create_task(client.workflow_service.list_workflow_executions(request, True, timeout=_TIMEOUT))
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())  # the reader may have stopped
+        return task
+
+    coming: asyncio.Task[ListWorkflowExecutionsResponse] | None = fetch(b"")
+    while coming:
+        page = await coming
+        coming = fetch(page.next_page_token) if page.next_page_token else None
+        await asyncio.sleep(0)
         for run in page.executions:
             yield run
-        if not page.next_page_token:
-            return
-        request.next_page_token = page.next_page_token
 
 
 async def standing_of(client: Client, run: WorkflowExecutionInfo) -> Standing | None:
