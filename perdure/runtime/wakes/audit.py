@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 _FULL_EVERY = 10  # in between, a count that matches is taken for a list that matches
 _SOON = 2
 _MOST_DESCRIBED = 50
+_REST = 10  # times as long as a list took
+_AT_A_TIME = 1000
 _CAUSE = "the audit"
 
 
@@ -36,12 +38,15 @@ class Audit:
         full, failures = True, 0
         for turn in itertools.count(1):
             self._wanted.clear()
+            self._list_seconds = 0.0
             try:
                 agreed = (not full and await self._glance()) or await self._compare(router)
             except RPCError as error:
                 log.log(logging.DEBUG if failures else logging.WARNING, "cannot audit: %s", error.message)
                 agreed = False
             pause = self._interval if agreed else Backoff(_SOON, self._interval).delay(failures)
+            # A list grows with the workflows, and one that is repeated for as long as they grow would take the square.
+            pause = max(pause, _REST * self._list_seconds)
             failures = 0 if agreed else failures + 1
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._wanted.wait(), pause)
@@ -64,10 +69,16 @@ class Audit:
     async def _compare(self, router: Router) -> bool:
         began = time.monotonic()
         found = {run.standing.key: run.standing.gist async for run in self._workflows.open() if run.standing}
+        self._list_seconds = time.monotonic() - began if len(found) > _AT_A_TIME else 0
         agreed = self._roster.replace(found, began)
         primary = self._binding.informers[self._binding.controller.kind]
         if any(part.synced for part in primary.parts):
-            needed = {key for key, obj in primary.store.objects.items() if self._binding.may_need_workflow(obj)}
+            needed, objects = set(), primary.store.objects
+            for number, key in enumerate(list(objects), 1):
+                if (obj := objects.get(key)) and self._binding.may_need_workflow(obj):
+                    needed.add(key)
+                if not number % _AT_A_TIME:
+                    await asyncio.sleep(0)  # or a large cluster's steps would take this for a standstill
             odd = needed.symmetric_difference(self._roster.open)
             router.queue_all((key for key in odd if primary.has_listed(key.namespace)), _CAUSE)
             router.sweep(_CAUSE)

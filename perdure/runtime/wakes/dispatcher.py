@@ -25,7 +25,7 @@ from perdure.telemetry import metrics
 log = logging.getLogger(__name__)
 
 _SENDERS = 16
-_BURST, _WAKES_PER_SECOND = 30, 10  # for one object. So many new objects are no flood yet
+_BURST, _WAKES_PER_SECOND = 30, 10  # for one object
 _REPORTS, _REPORTS_PER_SECOND = 20, 1  # of a run's progress, which may be a thousand quick actions
 _HOLD, _LONG_HOLD = 1.0, 5.0
 _HANDOVER = 0.1
@@ -44,7 +44,6 @@ class Dispatcher:
         self._binding, self._send, self._hand_over, self._unheard = binding, send, hand_over, unheard
         self._rate = Buckets(_BURST, _WAKES_PER_SECOND)
         self._reports = Buckets(_REPORTS, _REPORTS_PER_SECOND)
-        self._new = Buckets(_BURST, _WAKES_PER_SECOND)
         self._pacer = Pacer()
         self._held_until: Recent[Key, float] = Recent(2000)
         self._versions: Recent[Key, Versions] = Recent(500)
@@ -93,9 +92,6 @@ class Dispatcher:
             return held
         if entry.progress and not entry.owed and (wait := self._reports.take(key)):
             return wait
-        if await self._can_wait(key, entry):
-            entry.waited = True
-            return _LONG_HOLD
         if not (entry.owed or await self._unsettled(key, entry)):
             return 0
         entry.owed = True
@@ -123,16 +119,6 @@ class Dispatcher:
 
     def _stamped(self, entry: Entry) -> Wake:
         return entry.wake.model_copy(update={"versions": self._binding.marks()})
-
-    async def _can_wait(self, key: Key, entry: Entry) -> bool:
-        """In a flood of new objects, those with work go first. One without may get its inputs in a moment."""
-        if entry.owed or entry.waited or not entry.wake.urgent or key in self.roster.open or not self._new.take(None):
-            return False
-        try:
-            outlook = await make_plan(Rehearsal(self._binding, key, {}))
-        except Exception:
-            return False
-        return outlook.subject.mode == "ensure" and not (outlook.work or outlook.problems or outlook.after)
 
     def _pressing(self, key: Key, entry: Entry) -> bool:
         """Whether a wake cannot wait for the pass. One for a vanished object can: that pass may well end the run."""

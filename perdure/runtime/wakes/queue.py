@@ -25,8 +25,6 @@ class Entry:
     """The wake was decided on, and Temporal has not accepted it yet."""
     progress: bool = False
     """Every event only tells how far a procedure's run has come, which no ensure step depends on."""
-    waited: bool = False
-    """It would only have started a workflow, and was put off. Any later event ends that."""
     revisions: frozenset[Revision] = frozenset()
     """If the workflow takes `one_go`, what each event has brought. Empty if one cannot be told by that."""
 
@@ -38,7 +36,6 @@ class Entry:
             self.status_only and later.status_only,
             self.owed or later.owed,
             self.progress and later.progress,
-            self.waited or later.waited,
             self.revisions and later.revisions and self.revisions | later.revisions,
         )
 
@@ -60,8 +57,7 @@ class Queue:
     def put(self, key: Key, entry: Entry) -> None:
         earlier = self._entries.get(key)
         self._entries[key] = earlier.merged(entry) if earlier else entry
-        overtakes = earlier and (earlier.progress > entry.progress or earlier.waited)
-        if entry.wake.urgent or key not in self._delayed or overtakes:
+        if entry.wake.urgent or key not in self._delayed or (earlier and earlier.progress > entry.progress):
             self.hasten(key)
 
     async def take(self) -> tuple[Key, Entry]:
@@ -83,8 +79,6 @@ class Queue:
         later = self._entries.get(key)
         self._entries[key] = entry.merged(later) if later else entry
         self._delayed[key] = asyncio.get_running_loop().call_later(seconds, self.hasten, key)
-        if later and entry.waited and not entry.owed:
-            self.hasten(key)
 
     def hasten(self, key: Key) -> None:
         if timer := self._delayed.pop(key, None):
