@@ -54,6 +54,8 @@ def heartbeats() -> Figures:
         early, began = next_beat()
         time.sleep(_SPAN)
         late, ended = next_beat()
+        if metrics.passes() or metrics.calls()["RespondActivityTaskFailed"]:
+            raise RuntimeError("the step was cut short")
         lab.cluster.apply({**obj, "metadata": obj["metadata"] | {"annotations": {SUSPEND: "true"}}})
         eventually(metrics.passes, 60)
         return {"a_day": early + (late - early) / (ended - began) * _DAY, "cancel_s": time.perf_counter() - ended}

@@ -25,6 +25,8 @@ HEARTBEAT_SECONDS = 5
 
 LIMIT = timedelta(seconds=STEP_SECONDS + 10)
 HEARTBEAT = timedelta(seconds=HEARTBEAT_SECONDS)
+LONG_HEARTBEAT = timedelta(seconds=45)
+"""For long steps. Their worker keeps it at the short one for their first half minute."""
 NO_LIMIT = timedelta(days=3650)
 ONCE = RetryPolicy(maximum_attempts=1)
 
@@ -78,7 +80,7 @@ async def queued(
         task,
         result_type=result,
         start_to_close_timeout=NO_LIMIT if long else LIMIT,
-        heartbeat_timeout=HEARTBEAT,
+        heartbeat_timeout=LONG_HEARTBEAT if long else HEARTBEAT,
         retry_policy=RetryPolicy(initial_interval=shortest, maximum_interval=longest),
         cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         summary=summary,

@@ -128,7 +128,7 @@ class ObjectWorkflow:
             observe(state.standing, this.record, state.versions, since, self._outgrown())
         if not troubled:
             state.backoffs = 0
-            if check and this.idle and not (state.pending or self._outgrown()) and workflow.patched("repeated-check"):
+            if check and this.plan.repeats and this.idle and not (state.pending or self._outgrown()):
                 await this.keep_checking()
             return state.standing.phase == "Gone"
         if this.stale:

@@ -156,6 +156,8 @@ class Plan(Result):
     stages: list[PlannedStage] = Field(default_factory=list)
     has_status: bool = False
     one_go: bool = False
+    repeats: bool = False
+    """If this check has found nothing, one activity is to make the next ones."""
     check_every: float | None = None
     observes: bool = False
     """Other passes leave out what a check does, so they must not put it off."""

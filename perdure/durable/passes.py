@@ -52,7 +52,9 @@ class Pass:
     @property
     def idle(self) -> bool:
         """Whether it has found the object in order, with nothing to come back to but the next check."""
-        return self.standing.phase == "Ready" and not (self.record.steps or self._state.resume_at)
+        return self.standing.phase == "Ready" and not (
+            self.record.steps or self.record.changes or self._state.resume_at
+        )
 
     async def run(self, *, check: bool) -> None:
         state, record = self._state, self.record
@@ -149,10 +151,11 @@ class Pass:
             return
         state.check_at, state.checked_every = None, every
         task, id = self._task(CHECK, every=every), f"{CHECKS}{state.number}"
+        task.trace = ""  # each check is a trace of its own
         result = await calls.queued(CHECK, task, Result, unwanted=self._woken, id=id, summary="Timed checks")
         self._learn(result)
         now, state.checked_every = workflow.time(), 0
-        state.check_at = now + every - (now - began) % every if result.stale else now
+        state.check_at = now + every - (now - began) % every if result.stale else max(now, began + every)
 
     async def _step(self, step: str, stage: PlannedStage) -> None:
         state, task = self._state, self._task(step)

@@ -59,6 +59,7 @@ class Returned(BaseModel):
 class Call(BaseModel):
     action: str
     undo: bool = False
+    long: bool = False
 
     @property
     def label(self) -> str:
@@ -95,6 +96,10 @@ class RunTask(RunIdentity):
     progress: Any = None
     text: str = ""
     """The workflow to follow, or the error of the wait that is to be shown."""
+
+    @property
+    def long(self) -> bool:
+        return self.do == "follow" or bool(self.call and self.call.long)
 
 
 class Called(BaseModel):

@@ -18,7 +18,7 @@ from temporalio.exceptions import ActivityError, ApplicationError, ChildWorkflow
 
 from perdure.base.backoff import Backoff
 from perdure.durable import display, names
-from perdure.durable.calls import HEARTBEAT, NO_LIMIT, ONCE, nearby, until
+from perdure.durable.calls import HEARTBEAT, LONG_HEARTBEAT, NO_LIMIT, ONCE, nearby, until
 from perdure.durable.messages import Standing, newest
 from perdure.durable.run_messages import Agenda, Call, Called, Delegation, Returned, RunState, RunTask, RunWake
 
@@ -166,7 +166,7 @@ class RunWorkflow:
             task,
             result_type=result,
             start_to_close_timeout=NO_LIMIT,
-            heartbeat_timeout=HEARTBEAT,
+            heartbeat_timeout=LONG_HEARTBEAT if task.long else HEARTBEAT,
             retry_policy=_PERSISTENT,
         )
 

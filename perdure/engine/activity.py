@@ -68,6 +68,7 @@ class Activity:
             action = Action(self._binding, task, attempt)
             self._touch(task)
             try:
+                await attempt.prepare(long=long)
                 with masking(action.mask), self._meanwhile(task, action):
                     await self._attempt(name, task, action, result)
             except (Lapsed, asyncio.CancelledError):
@@ -118,7 +119,9 @@ class Activity:
         plan.stages, plan.problems, plan.after = outlook.stages, outlook.problems, outlook.after
         if not check:
             _log_standstill(outlook)
-        plan.has_status, plan.one_go = has_status(binding.controller, subject), binding.controller.workflow.one_go
+        plan.has_status = has_status(binding.controller, subject)
+        if binding.understood:
+            plan.one_go, plan.repeats = binding.controller.workflow.one_go and bool(plan.stages), check
         plan.observes, plan.drifted = binding.controller.observes, sorted(rehearsal.drifted)
         plan.check_every = binding.check_every if subject.mode in ("ensure", "delete") else None
         if task.every:  # it only looks, and an ordinary check follows if there is work

@@ -104,6 +104,11 @@ class Attempt:
         if self._heart:
             self._heart.stop()
 
+    async def prepare(self, *, long: bool) -> None:
+        """Before any work. It may raise a failure that has Temporal begin the next attempt."""
+        if self._heart:
+            await self._heart.prepare(long=long)
+
     def active(self) -> bool:
         # A long step is not given up for a pause that Temporal may well have forgiven: if not, it is cancelled.
         steady = self.long or self._pulse.steady_since(self._began)

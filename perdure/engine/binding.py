@@ -96,6 +96,8 @@ class Binding:
         self.places = Places(controller, own, self.witness, self.may_need_workflow)
         self.superseded: Callable[[], Awaitable[bool]] = _never
         """Whether a newer release runs beside this one."""
+        self.understood = False
+        """Whether every worker of the task queue can replay all that this release may put into a history."""
         self.elsewhere: Callable[[Key], Awaitable[bool]] = _never
         """Whether an object is watched not here, but by another worker of the task queue."""
         self.beside: Sequence[Binding] = ()

@@ -13,22 +13,25 @@ from temporalio import activity
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionRequest, UpdateActivityOptionsRequest
-from temporalio.service import RPCError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError, RPCStatusCode
 
-from perdure.durable.calls import LIMIT
+from perdure.durable.calls import HEARTBEAT, LIMIT, LONG_HEARTBEAT
 
 log = logging.getLogger(__name__)
 
 RPC_TIMEOUT = timedelta(seconds=3)
+REFUSALS = RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNIMPLEMENTED
+"""How a Temporal answers a call that it has turned off, or does not know."""
 
 _BEAT = 1.0
 _YOUNG = 30  # until then, a dead worker is noticed within seconds
-_SLOW_BEAT, _SLOW_TIMEOUT = 30, timedelta(seconds=45)
-_ASK_AGAIN = 600
+_SLOW_BEAT = 30
+_SOON = timedelta(milliseconds=50)
 
 
 class Heart:
-    """It beats every second. Each beat is a billed action, so that of an attempt without a time limit slows down."""
+    """It beats every second. Each beat is a billed action, so that of a long step slows down after a while."""
 
     def __init__(self, details: Callable[[], list[Any]]) -> None:
         self.vouched = time.monotonic()
@@ -36,8 +39,19 @@ class Heart:
         self._details, self._info, self._slow = details, activity.info(), False
         self._loop = asyncio.get_running_loop()
         self._timer = self._loop.call_later(_BEAT, self._beat)
-        endless = (self._info.start_to_close_timeout or LIMIT) > LIMIT
-        self._slowing = asyncio.create_task(self._slow_down()) if endless else None
+        self._refused = False
+        """The timeout is still the long one, since Temporal does not let it be changed."""
+        self._slowing: asyncio.Task[None] | None = None
+
+    async def prepare(self, *, long: bool) -> None:
+        """The SDK holds an attempt to the timeout that it began with, so only one with the long timeout slows down."""
+        info = self._info
+        if (info.heartbeat_timeout or HEARTBEAT) >= LONG_HEARTBEAT:
+            self._slowing = asyncio.create_task(self._slow_down())
+            await self._set_timeout(HEARTBEAT)
+        elif long and (info.start_to_close_timeout or LIMIT) > LIMIT and await self._set_timeout(LONG_HEARTBEAT):
+            why, benign = "it begins again with a longer heartbeat timeout", ApplicationErrorCategory.BENIGN
+            raise ApplicationError(why, type="NewTimeout", category=benign, next_retry_delay=_SOON)
 
     def stop(self) -> None:
         self._timer.cancel()
@@ -57,6 +71,8 @@ class Heart:
         this = activity.client().get_async_activity_handle(task_token=self._info.task_token)
         await this.heartbeat(*self._details(), rpc_timeout=RPC_TIMEOUT)
         self.vouched = asked
+        if self._slow:
+            self._send()  # the SDK's own timer knows only of the beats that go through it
 
     def _send(self) -> None:
         activity.heartbeat(*self._details())
@@ -68,8 +84,8 @@ class Heart:
     async def _slow_down(self) -> None:
         """From then on it reads its state every second, which is free, and beats if that is in any doubt."""
         await asyncio.sleep(_YOUNG)
-        while not await self._lengthen_timeout():
-            await asyncio.sleep(_ASK_AGAIN)
+        while not (self._refused or await self._set_timeout(LONG_HEARTBEAT)):
+            await asyncio.sleep(_YOUNG)
         self._timer.cancel()
         self._slow, last, heard = True, None, 0.0
         while True:
@@ -82,17 +98,20 @@ class Heart:
                 self.vouched = asked
             await asyncio.sleep(_BEAT)
 
-    async def _lengthen_timeout(self) -> bool:
+    async def _set_timeout(self, timeout: timedelta) -> bool:
+        """Whether Temporal has said that it is set."""
         client = activity.client()
         request = UpdateActivityOptionsRequest(
             namespace=client.namespace, execution=self._execution, identity=client.identity, id=self._info.activity_id
         )
-        request.activity_options.heartbeat_timeout.FromTimedelta(_SLOW_TIMEOUT)
+        request.activity_options.heartbeat_timeout.FromTimedelta(timeout)
         request.update_mask.paths.append("heartbeat_timeout")
         try:
             await client.workflow_service.update_activity_options(request, timeout=RPC_TIMEOUT)
         except RPCError as error:
-            log.info("heartbeats go on every second, since their timeout cannot be changed: %s", error.message)
+            # After any other error, the change may have been made all the same.
+            self._refused |= timeout == HEARTBEAT and error.status in REFUSALS
+            log.info("the heartbeat timeout cannot be changed: %s", error.message)
             return False
         return True
 

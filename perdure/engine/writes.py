@@ -141,6 +141,11 @@ class Writes(Lookups):
     def _is_contestable(self) -> bool:
         return True
 
+    def _needs_no_echo(self) -> bool:
+        """A pass has not reckoned with a write that lands late, or with a procedure's, whose task has no number."""
+        ours = self.binding.controller.workflow.one_go and self._number > 0
+        return ours and self.active() and not self._attempt.doubtful()
+
     def _is_own(self, write: Write) -> bool:
         return write.kind == self.kind and write.key[:2] == self.key[:2]
 
@@ -229,7 +234,7 @@ class Writes(Lookups):
         if before is None or version_of(stored) != version_of(before):
             self._changed(str(write), write.verb)
             self._mark(write.kind, stored, before)
-            if self.binding.controller.workflow.one_go:
+            if self._needs_no_echo():
                 self.binding.wrote[self.key, revision_of(stored)] = None
         return None
 

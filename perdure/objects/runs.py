@@ -46,6 +46,7 @@ class Entry(BaseModel, frozen=True, defer_build=True):
     undone: bool = False
     timeout: float = 0
     """Of a milestone, whose withdrawal gets as long."""
+    long: bool = False
 
     state: Literal["running", "resting", "waiting", "stalled"] = "running"
     """Of an open call. If it is resting it goes on when it is `due`, and if it is waiting also on a change."""

@@ -28,6 +28,7 @@ from perdure.runtime.temporal.releases import Release
 from perdure.runtime.wakes.pacer import STICKY_SECONDS
 from perdure.runtime.wakes.watcher import Watcher, first_lists
 
+_LOOK_SECONDS = 5
 _POLLERS = PollerBehaviorAutoscaling(minimum=1, initial=1, maximum=16)
 """Temporal limits the open polls of a namespace, so an idle worker keeps as few as it can."""
 
@@ -43,6 +44,13 @@ class _Observer(Interceptor):
         return Details
 
 
+async def _outwait_older(watcher: Watcher, release: Release) -> None:
+    """In a rolling update, an older worker would fail a workflow whose history it cannot replay."""
+    while not await release.understood():
+        await asyncio.sleep(_LOOK_SECONDS)
+    watcher.binding.understood = watcher.workflows.updates = True
+
+
 @dataclass(frozen=True)
 class Workers:
     """Each method runs a worker until it is cancelled, and then shuts that down cleanly."""
@@ -56,7 +64,11 @@ class Workers:
         dispatcher, watcher.binding.superseded = watcher.dispatcher, release.superseded
         activity = Activity(watcher.binding, self.pulse, dispatcher.busy).run
         queue, observer = watcher.workflows.task_queue, _Observer(dispatcher.passed)
-        await self._work(watcher, release, queue, ObjectWorkflow, activity, observer)
+        outwaiting = asyncio.create_task(_outwait_older(watcher, release))
+        try:
+            await self._work(watcher, release, queue, ObjectWorkflow, activity, observer)
+        finally:
+            outwaiting.cancel()
 
     async def for_runs(self, watcher: Watcher, release: Release) -> None:
         """A worker has room for only one workflow that serves any type, so the runs have a task queue of their own."""

@@ -20,7 +20,7 @@ def test_a_settled_object_costs_no_request_and_no_history(running):
     consistently(lambda: running.idle("calm") == idle and not audit.requests(running.namespace), 2.5)
 
 
-def test_a_repair_is_one_signal_one_local_activity_and_one_write(running):
+def test_a_repair_is_one_update_one_local_activity_and_one_write(running):
     running.settle("drift", data={"a": "1"})
     running.idle("drift")
     audit, before = running.cluster.audit(), running.state("drift").number
@@ -29,9 +29,9 @@ def test_a_repair_is_one_signal_one_local_activity_and_one_write(running):
     running.idle("drift")
     assert running.state("drift").number == before + 1
     assert [(each.verb, each.resource) for each in audit.requests(running.namespace)] == [("patch", "widgets/status")]
-    kinds = [event.WhichOneof("attributes") for event in running.history("drift").events[-5:]]
+    kinds = [event.WhichOneof("attributes") for event in running.history("drift").events[-6:]]
     assert kinds.count("marker_recorded_event_attributes") == 1
-    assert kinds.count("workflow_execution_signaled_event_attributes") == 1
+    assert kinds.count("workflow_execution_update_accepted_event_attributes") == 1
 
 
 def test_quick_edits_are_coalesced_and_the_history_stays_short(running):

@@ -33,6 +33,13 @@ OWNER_FEATURES = {
     "deletion": FEATURES["deletion"],
 }
 """Of the workflow of an object that has runs."""
+THRIFT_FEATURES = {
+    "update": _has("workflowExecutionUpdateAccepted"),
+    "repeated check": lambda event: _activity(event).get("activityId", "").startswith("checks-"),
+    "one go": lambda event: "userMetadata" in event and _activity(event).get("activityType") == {"name": "publish"},
+    "cancellation": FEATURES["cancellation"],
+}
+"""Of a workflow that saves actions in every way that it can."""
 
 
 def features(events, known=FEATURES):

@@ -12,15 +12,16 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from perdure.durable.names import QUEUE_PREFIX, RUNS_PREFIX, SIGNAL
+from perdure.durable.names import CHECKS, QUEUE_PREFIX, RUNS_PREFIX, SIGNAL
 from perdure.lab import Lab
 from perdure.testing import Kit, eventually
 from perdure.testing.faults.rig import Rig
 from tests.effects import cloud
 from tests.faults.scenarios import CONTROLLERS, scenario_of
-from tests.histories.features import FEATURES, OWNER_FEATURES, RUN_FEATURES, features, is_open
+from tests.histories.features import FEATURES, OWNER_FEATURES, RUN_FEATURES, THRIFT_FEATURES, features, is_open
 from tests.sdk.things import Thing
 from tests.support import ask_temporal
+from tests.support.rig import Rig as Widgets
 from tests.testing import fleets
 
 FOLDER = Path(__file__).parent
@@ -188,9 +189,35 @@ def of_procedures(lab):
         save("owner", events, OWNER_FEATURES)
 
 
+def of_thrift(lab):
+    """An object is checked in vain, drifts, is checked again, and is edited."""
+
+    def checking():
+        return any(each.activity_id.startswith(CHECKS) for each in rig.run("it").raw_description.pending_activities)
+
+    async def histories(client):
+        runs = client.list_workflows(f"WorkflowId = '{rig.workflow_id('it')}'")
+        return [each.to_json_dict()["events"] async for each in runs.map_histories()]
+
+    with Widgets(lab) as rig:
+        rig.start("--check-interval", "2s", release="third")
+        rig.settle("it", publish="x")
+        for text in "yz":
+            eventually(checking)
+            (rig.outside / "it").write_text("drift")
+            eventually(lambda: rig.published("it") != "drift" and checking())
+            rig.settle("it", publish=text)
+        eventually(checking)
+        for events in ask_temporal(lab, histories):
+            save("thrift", events, THRIFT_FEATURES)
+
+
 def main():
     with Lab() as lab:
-        for controller in sys.argv[1:] or (*CONTROLLERS, "limit", "procedures"):
+        for controller in sys.argv[1:] or (*CONTROLLERS, "limit", "procedures", "thrift"):
+            if controller == "thrift":
+                of_thrift(lab)
+                continue
             if controller == "procedures":
                 of_procedures(lab)
                 continue

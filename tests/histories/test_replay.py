@@ -15,7 +15,7 @@ from perdure.durable import calls, loop, passes, runs
 from perdure.testing import eventually
 from tests.faults.scenarios import CONTROLLERS
 from tests.globalservice import scenario
-from tests.histories.features import FEATURES, OWNER_FEATURES, RUN_FEATURES, features, is_open
+from tests.histories.features import FEATURES, OWNER_FEATURES, RUN_FEATURES, THRIFT_FEATURES, features, is_open
 from tests.support import ask_temporal, exit_code
 from tests.testing.fleets import fleet
 
@@ -64,7 +64,7 @@ def test_they_cover_what_a_workflow_can_do(controller):
 
 
 def test_they_cover_what_a_run_and_its_object_s_workflow_can_do():
-    for prefix, known in (("run-", RUN_FEATURES), ("owner-", OWNER_FEATURES)):
+    for prefix, known in (("run-", RUN_FEATURES), ("owner-", OWNER_FEATURES), ("thrift-", THRIFT_FEATURES)):
         histories = [events_of(file) for file in FILES if file.name.startswith(prefix)]
         assert {feature for events in histories for feature in features(events, known)} == set(known)
     assert any(is_open(events_of(file)) for file in FILES if file.name.startswith("run-"))

@@ -68,11 +68,13 @@ class Thing:
     def entry(self, name):
         return json.loads(annotations_of(self.get()).get(f"perdure.io/{name}", "null"))
 
+    def pending(self):
+        run = self._temporal(lambda client: client.get_workflow_handle(self._id).describe())
+        return run.raw_description.pending_activities
+
     def heartbeats(self):
         """The progress that the Temporal server holds."""
-        run = self._temporal(lambda client: client.get_workflow_handle(self._id).describe())
-        pending = run.raw_description.pending_activities
-        return [json.loads(payload.data) for each in pending for payload in each.heartbeat_details.payloads]
+        return [json.loads(payload.data) for each in self.pending() for payload in each.heartbeat_details.payloads]
 
     def history(self):
         """Every run's events, in which payloads are plain to read."""

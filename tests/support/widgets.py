@@ -1,4 +1,4 @@
-"""A controller with one of everything, in two releases. Its outside system is a folder."""
+"""A controller with one of everything, in three releases. Its outside system is a folder."""
 
 import base64
 import time
@@ -104,14 +104,14 @@ async def stamp(ctx: Context):
     await ctx.update(ctx.kind, ctx.raw, {"metadata": {"labels": {"release": "second"}}})
 
 
-def _controller(*ensure):
+def _controller(*ensure, one_go=False):
     def namespace(settings):
         return settings.widget_namespace
 
     return Controller(
         "widget",
         Widget,
-        Workflow("Widget", ensure=ensure),
+        Workflow("Widget", ensure=ensure, one_go=one_go),
         watches=[
             Watch(Widget.KIND, namespace=namespace),
             Watch(CONFIG_MAP, namespace=namespace, wakes=lambda _, child: [Key.of(child)], writes=True),
@@ -124,3 +124,4 @@ def _controller(*ensure):
 
 first = _controller(config, step(name="publish", remote=True, undo=unpublish)(_publish))
 second = _controller(stamp, step(name="announce", remote=True, undo=unpublish)(_publish), config)
+third = _controller(step(name="publish", remote=True, undo=unpublish)(_publish), stamp, config, one_go=True)

@@ -53,8 +53,9 @@ async def _fill(agenda: Agenda, access: RunAccess, scene: Scene, run: OpenRun) -
     agenda.purpose = purpose(run) if run.trigger else ""
     if run.foreign or run.queued:
         return
-    agenda.calls = [Call(action=name) for name, entry in run.entries.items() if entry.calling]
-    agenda.calls += [Call(action=run.at[0], undo=True)] if run.back and run.back.calling else []
+    agenda.calls = [Call(action=name, long=entry.long) for name, entry in run.entries.items() if entry.calling]
+    if run.back and run.back.calling:
+        agenda.calls.append(Call(action=run.at[0], undo=True, long=run.entries.get(run.at[0], run.back).long))
     if delegated := [name for name in run.delegated() if run.entries[name].state != "stalled"]:
         intents = (await Trace.of(scene, run)).open
         agenda.delegations = [

@@ -49,7 +49,9 @@ class News:
 def begun(scene: Scene, record: Record, run: OpenRun, intent: Intent) -> Entry:
     """No action ends in the round in which it begins. So an approval cannot have been set before its question."""
     kind, timeout = intent.kind, intent.timeout
-    entry = Entry(kind=kind, began=scene.stamp, deadline=0 if timeout is None else scene.now + timeout)
+    entry = Entry(
+        kind=kind, began=scene.stamp, deadline=0 if timeout is None else scene.now + timeout, long=intent.long
+    )
     if kind in ("advance", "commit"):
         record.epoch += 1
     if kind == "commit":

@@ -5,6 +5,7 @@ Each worker's identity names its release and its start, and Temporal lists the w
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import re
@@ -14,18 +15,22 @@ import time
 from datetime import timedelta
 from functools import cache
 
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.enums.v1 import DescribeTaskQueueMode, TaskQueueType
+from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
 from perdure.base.digest import digest
+from perdure.engine.heart import REFUSALS
 from perdure.runtime.temporal.workflows import Workflows
 
 _TIMEOUT = timedelta(seconds=10)
 _LONG_POLL = 75  # an idle worker asks again every minute
 _POD_OF_DEPLOYMENT = re.compile(r".+-([b-df-hj-np-tv-z2-9]{6,10})-[b-df-hj-np-tv-z2-9]{5}")
+_FORMAT = 2
+"""It rises when histories get something that a worker of the last format cannot replay."""
+_READS = re.compile(r" reads format (\d+) ")
 _IDENTITY = re.compile(r".* \(release (\w+), since ([0-9.]+)\)")
 
 
@@ -36,9 +41,21 @@ async def pollers(client: Client, task_queue: str) -> dict[str, float]:
         task_queue=TaskQueue(name=task_queue),
         task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
     )
-    found = (await client.workflow_service.describe_task_queue(request, retry=True, timeout=_TIMEOUT)).pollers
-    seen = sorted(((each.last_access_time.ToMilliseconds() / 1000, each.identity) for each in found), reverse=True)
-    return {identity: at for at, identity in seen if at > time.time() - _LONG_POLL}
+    service = client.workflow_service
+    found = list((await service.describe_task_queue(request, retry=True, timeout=_TIMEOUT)).pollers)
+    # That shows only the queue's first partition, which a worker with a single poll may not have reached.
+    request.api_mode, request.report_pollers = DescribeTaskQueueMode.DESCRIBE_TASK_QUEUE_MODE_ENHANCED, True
+    request.task_queue_types.append(request.task_queue_type)
+    with contextlib.suppress(RPCError):
+        versions = (await service.describe_task_queue(request, timeout=_TIMEOUT)).versions_info.values()
+        found += [each for version in versions for sort in version.types_info.values() for each in sort.pollers]
+    latest = {each.identity: _seconds(each) for each in sorted(found, key=_seconds)}
+    seen = sorted(latest.items(), key=lambda each: each[1], reverse=True)
+    return {identity: at for identity, at in seen if at > time.time() - _LONG_POLL}
+
+
+def _seconds(poller: PollerInfo) -> float:
+    return poller.last_access_time.ToMilliseconds() / 1000
 
 
 class Release:
@@ -50,13 +67,23 @@ class Release:
         pod = _POD_OF_DEPLOYMENT.fullmatch(host)  # its name holds a hash of the whole pod template
         self._workflows, self._since = workflows, time.time()
         self._name = pod[1] if pod else digest([repr(traits), _code()])
-        self.identity = f"{os.getpid()}@{host}{remark} (release {self._name}, since {self._since:.2f})"
+        self.identity = (
+            f"{os.getpid()}@{host}{remark} reads format {_FORMAT} (release {self._name}, since {self._since:.2f})"
+        )
+
+    async def understood(self) -> bool:
+        """Whether every worker can replay what this release writes. Where that cannot be seen, it is taken for so."""
+        try:
+            seen = await pollers(self._workflows.client, self._workflows.task_queue)
+        except RPCError as error:
+            return error.status in REFUSALS
+        return all((match := _READS.search(identity)) and int(match[1]) >= _FORMAT for identity in seen)
 
     async def superseded(self) -> bool:
         try:
             seen = await pollers(self._workflows.client, self._workflows.task_queue)
         except RPCError as error:
-            return error.status not in (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNIMPLEMENTED)
+            return error.status not in REFUSALS
         return self.superseded_among(seen)
 
     def superseded_among(self, seen: dict[str, float]) -> bool:

@@ -17,6 +17,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from perdure.base.recent import Recent
 from perdure.durable import display, names, search
 from perdure.durable.messages import Standing, State, Wake
+from perdure.engine.heart import REFUSALS
 from perdure.objects.kind import Key
 from perdure.runtime.temporal.listing import OPEN, Listed, list_open, on_queue, standing_of
 from perdure.sdk.controller import Controller
@@ -27,7 +28,6 @@ log = logging.getLogger(__name__)
 _TIMEOUT = timedelta(seconds=10)
 _RUN_PAUSE = 1  # the least time that Temporal keeps between the starts of two runs
 _COMPLAINT_SECONDS = 30
-_REFUSALS = RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNIMPLEMENTED
 
 
 class Workflows:
@@ -37,9 +37,11 @@ class Workflows:
         self.task_queue = names.task_queue(controller.name, site)
         self.searchable = True
         """False from the time that Temporal refuses the search attributes, until the `Indexer` finds them."""
+        self.updates = False
+        """True once every worker knows the Update, unless Temporal refuses those."""
         self._controller, self.site = controller, site
         self._ours = on_queue(self.task_queue)
-        self._quiet_until, self._updates = 0.0, True
+        self._quiet_until = 0.0
         self._woken: Recent[Key, float] = Recent(20_000)
 
     def id(self, key: Key) -> str:
@@ -64,8 +66,8 @@ class Workflows:
 
         It counts only once a worker has answered. False if none has, and then a signal must follow.
         """
-        if not self._updates:
-            return False
+        if not self.updates:
+            return await self.wake(key, wake)
         try:
             with self._waking(key, wake, "update"):
                 handle = self.client.get_workflow_handle(self.id(key))
@@ -73,8 +75,8 @@ class Workflows:
         except TemporalError as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from None  # the SDK reports a cancellation as a timeout
-            if isinstance(error, RPCError) and error.status in _REFUSALS:
-                self._updates = False
+            if isinstance(error, RPCError) and error.status in REFUSALS:
+                self.updates = False
             log.debug("no update of the workflow of %s: %s", key, error)
             return False
         return True
@@ -116,7 +118,8 @@ class Workflows:
             run = await self.client.get_workflow_handle(self.id(key)).describe(rpc_timeout=_TIMEOUT)
         except RPCError:
             return frozenset()
-        return frozenset(f"{run.run_id}/{each.activity_id}" for each in run.raw_description.pending_activities)
+        ids = (each.activity_id for each in run.raw_description.pending_activities)
+        return frozenset(f"{run.run_id}/{id}" for id in ids if not id.startswith(names.CHECKS))
 
     async def signal(self, key: Key, wake: Wake, title: str) -> None:
         searchable = self.searchable

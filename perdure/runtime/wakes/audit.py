@@ -22,6 +22,7 @@ _FULL_EVERY = 10  # in between, a count that matches is taken for a list that ma
 _SOON = 2
 _MOST_DESCRIBED = 50
 _REST = 10  # times as long as a list took
+_MOST_INTERVALS = 3
 _AT_A_TIME = 1000
 _CAUSE = "the audit"
 
@@ -46,7 +47,7 @@ class Audit:
                 agreed = False
             pause = self._interval if agreed else Backoff(_SOON, self._interval).delay(failures)
             # A list grows with the workflows, and one that is repeated for as long as they grow would take the square.
-            pause = max(pause, _REST * self._list_seconds)
+            pause = max(pause, 0 if agreed else min(_REST * self._list_seconds, _MOST_INTERVALS * self._interval))
             failures = 0 if agreed else failures + 1
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._wanted.wait(), pause)

@@ -126,6 +126,42 @@ def test_a_new_spec_does_not_wait_for_the_pass_at_work(patient):
     assert asyncio.run(run()) == [key]
 
 
+@pytest.mark.parametrize(("accepted", "signals"), [(True, 0), (False, 1)])
+def test_an_update_that_is_not_accepted_is_followed_by_a_signal(accepted, signals):
+    async def hand_over(key, _):
+        updated.append(key)
+        return accepted
+
+    async def run():
+        async with dispatching(hand_over) as (binding, dispatcher, _, drained):
+            put(binding, CONFIG_MAP, "idle")
+            end_pass(dispatcher, key, "Ready")
+            dispatcher.queue.put(key, Entry(Wake()))
+            await taken_up()
+            return await drained()
+
+    key, updated = Key("a", "idle"), []
+    assert asyncio.run(run()) == [key] * signals
+    assert updated == [key]
+
+
+def test_slow_passes_that_updates_have_begun_hold_up_no_other_wake():
+    async def run():
+        async def hand_over(key, _):
+            dispatcher.busy(key)
+            await asyncio.Future()
+
+        async with dispatching(hand_over) as (binding, dispatcher, _, drained):
+            for name in (*map(str, range(50)), "new"):
+                put(binding, CONFIG_MAP, name)
+                if name != "new":
+                    end_pass(dispatcher, Key("a", name), "Ready")
+                dispatcher.queue.put(Key("a", name), Entry(Wake()))
+            return await asyncio.wait_for(drained(), 30)
+
+    assert asyncio.run(run()) == [Key("a", "new")]
+
+
 def test_the_audit_starts_a_sweep_that_temporal_has_lost():
     class NothingOpen:
         async def open(self):
