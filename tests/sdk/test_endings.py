@@ -70,9 +70,10 @@ def test_a_job_that_has_gone_is_made_again_unless_it_can_have_expired(keeper, se
 def test_the_watch_tells_how_a_job_went_and_a_replaced_owner_remembers(kit):
     it = Thing(kit, Gadget).set(awaited=[job()])
     it.says("Reconciling", "is not ready")
-    uid = it.child(JOB)["metadata"]["uid"]
+    uid, noted = it.child(JOB)["metadata"]["uid"], it.entry("gadget.children.jobs")
     remove(it)
     eventually(lambda: dig(it.child(JOB), "metadata", "uid") not in (None, uid))
+    eventually(lambda: it.entry("gadget.children.jobs") not in (None, noted))
     it.annotate({"perdure.io/suspend": "true"})  # so that no pass sees it fail
     eventually(lambda: it.listed_phases() == ["Suspended"])
     finish(it, "Failed")

@@ -65,7 +65,7 @@ def test_one_edit_is_one_connected_trace(rig):
         assert children[""] == ["reconcile widget"]
         assert not root.parent_span_id
         assert f"Widget {rig.namespace}/traced was changed" in receivers.attributes(root)["perdure.causes"]
-        assert sorted(children[root.name]) == ["config", "plan", "publish", "report", "signal"]
+        assert sorted(children[root.name]) == ["config", "plan", "publish", "report", "update"]
         assert any(name.endswith(edit) for name in children["config"]), children
         assert "publish traced" in children["publish"]
         return True
