@@ -15,8 +15,9 @@ from temporalio.service import RPCError
 from perdure import labels_of
 from perdure.durable.names import CHECKS, task_queue
 from perdure.runtime.temporal.releases import pollers
+from perdure.runtime.temporal.workflows import Workflows
 from perdure.testing import consistently, eventually
-from tests.support import ask_temporal, fetch
+from tests.support import ask_temporal, fetch, widgets
 
 
 def scheduled(rig, name):
@@ -159,3 +160,16 @@ def test_every_worker_is_seen_though_each_has_a_single_poll(rig):
         return not any(each.done() for each in polls)
 
     assert ask_temporal(rig.lab, seen)
+
+
+def test_temporal_tells_how_many_tasks_wait(rig):
+    async def backlog(client):
+        workflows = Workflows(client, widgets.first, rig.namespace)
+        await client.start_workflow("Widget", id=rig.namespace, task_queue=workflows.task_queue)
+        async with asyncio.timeout(40):
+            while not (count := await workflows.backlog()):
+                await asyncio.sleep(0.2)
+        await client.get_workflow_handle(rig.namespace).terminate()
+        return count
+
+    assert ask_temporal(rig.lab, backlog) == 1

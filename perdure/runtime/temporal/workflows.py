@@ -9,6 +9,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import TypedSearchAttributes
 from temporalio.exceptions import TemporalError
@@ -94,6 +97,20 @@ class Workflows:
 
     async def count(self) -> int:
         return (await self.client.count_workflows(f"{self._ours} AND {OPEN}", rpc_timeout=_TIMEOUT)).count
+
+    async def backlog(self) -> int:
+        """About how many workflow tasks wait for a worker. 0 also if Temporal does not say."""
+        request = DescribeTaskQueueRequest(
+            namespace=self.client.namespace,
+            task_queue=TaskQueue(name=self.task_queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+            report_stats=True,
+        )
+        try:
+            answer = await self.client.workflow_service.describe_task_queue(request, timeout=_TIMEOUT)
+        except RPCError:
+            return 0
+        return answer.stats.approximate_backlog_count
 
     def open(self) -> AsyncIterator[Listed]:
         return list_open(self.client, self._ours)

@@ -16,6 +16,7 @@ from perdure.engine.rehearsal import Rehearsal
 from perdure.engine.step import look
 from perdure.objects.fields import dig
 from perdure.objects.kind import Json, Key
+from perdure.runtime.wakes.backlog import Backlog
 from perdure.runtime.wakes.pacer import Pacer
 from perdure.runtime.wakes.queue import Entry, Queue
 from perdure.runtime.wakes.roster import Gist, Roster
@@ -38,8 +39,11 @@ Send = Callable[[Key, Wake], Awaitable[bool]]
 class Dispatcher:
     """`hand_over` is the cheaper way to `send`, for a workflow that idles here. It lasts as long as the pass."""
 
-    def __init__(self, binding: Binding, send: Send, hand_over: Send, unheard: Unheard) -> None:
+    def __init__(
+        self, binding: Binding, send: Send, hand_over: Send, unheard: Unheard, waiting: Callable[[], Awaitable[int]]
+    ) -> None:
         self.queue = Queue()
+        self._backlog = Backlog(self.queue, waiting)
         self.roster = Roster()
         self._binding, self._send, self._hand_over, self._unheard = binding, send, hand_over, unheard
         self._rate = Buckets(_BURST, _WAKES_PER_SECOND)
@@ -50,6 +54,7 @@ class Dispatcher:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as self._senders:
+            self._senders.create_task(self._backlog.run())
             for _ in range(_SENDERS):
                 self._senders.create_task(self._serve())
 
@@ -103,6 +108,8 @@ class Dispatcher:
             self._senders.create_task(self._hand_over_or_keep(key, entry))
         elif await self._send(key, self._stamped(entry)):
             self._unheard.sent(key, entry.wake)
+            if not entry.live:
+                self._backlog.sent()
         else:
             return _HOLD
         return 0

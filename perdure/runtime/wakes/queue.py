@@ -49,7 +49,7 @@ class Queue:
         self._background: OrderedDict[Key, None] = OrderedDict()
         self._taken: dict[Key, bool] = {}
         self._delayed: dict[Key, asyncio.TimerHandle] = {}
-        self._stirred = asyncio.Event()
+        self._stirred, self._held = asyncio.Event(), False
 
     def __len__(self) -> int:
         return len(self._entries) + len(self._taken)
@@ -89,7 +89,11 @@ class Queue:
             (self._live if entry.live else self._background)[key] = None
             self._stirred.set()
 
+    def hold_background(self, held: bool) -> None:
+        self._held = held
+        self._stirred.set()
+
     def _line(self) -> OrderedDict[Key, None] | None:
-        if self._live:
+        if self._live or self._held:
             return self._live
         return self._background if sum(not live for live in self._taken.values()) < _BACKGROUND_AT_ONCE else None

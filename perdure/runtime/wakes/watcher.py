@@ -30,7 +30,9 @@ class Watcher:
     def __init__(self, binding: Binding, workflows: Workflows, audit_interval: float) -> None:
         self.binding = binding
         self.workflows = workflows
-        self.dispatcher = Dispatcher(binding, workflows.wake, workflows.hand_over, Unheard(workflows.running))
+        self.dispatcher = Dispatcher(
+            binding, workflows.wake, workflows.hand_over, Unheard(workflows.running), workflows.backlog
+        )
         self.audit = Audit(binding, workflows, self.dispatcher.roster, audit_interval)
         self.runs = RunDispatcher(binding, Runs(binding, workflows), audit_interval)
         self.running = False

@@ -10,6 +10,7 @@ from perdure import Key
 from perdure.apis.builtin import CONFIG_MAP, SERVICE
 from perdure.durable.messages import PassRecord, Standing, Wake
 from perdure.runtime.wakes.audit import Audit
+from perdure.runtime.wakes.backlog import BATCH
 from perdure.runtime.wakes.dispatcher import Dispatcher
 from perdure.runtime.wakes.queue import Entry, Queue
 from perdure.runtime.wakes.router import Router
@@ -29,8 +30,12 @@ async def nothing_runs(key):
     return frozenset()
 
 
+async def nothing_waits():
+    return 0
+
+
 @asynccontextmanager
-async def dispatching(hand_over=None):
+async def dispatching(hand_over=None, waiting=nothing_waits):
     """Gives the binding, the dispatcher, the router, and a function that returns whom they have woken."""
     woken = []
 
@@ -44,7 +49,7 @@ async def dispatching(hand_over=None):
         return woken
 
     async with bound(MARKER) as binding:
-        dispatcher = Dispatcher(binding, send, hand_over or send, Unheard(nothing_runs))
+        dispatcher = Dispatcher(binding, send, hand_over or send, Unheard(nothing_runs), waiting)
         task = asyncio.create_task(dispatcher.run())
         with Router(binding, dispatcher.queue) as router:
             yield binding, dispatcher, router, drained
@@ -160,6 +165,29 @@ def test_slow_passes_that_updates_have_begun_hold_up_no_other_wake():
             return await asyncio.wait_for(drained(), 30)
 
     assert asyncio.run(run()) == [Key("a", "new")]
+
+
+def test_a_takeover_waits_for_temporal_s_backlog_and_a_live_change_does_not():
+    async def run():
+        asked, answer = asyncio.Event(), asyncio.Future()
+
+        async def waiting():
+            asked.set()
+            return await answer
+
+        async with dispatching(waiting=waiting) as (binding, dispatcher, router, drained):
+            for number in range(2 * BATCH):
+                put(binding, CONFIG_MAP, f"old-{number}")
+            router.everything("a start")
+            await asyncio.wait_for(asked.wait(), 30)
+            put(binding, CONFIG_MAP, "new")
+            dispatcher.queue.put(Key("a", "new"), Entry(Wake(urgent=True)))
+            await taken_up()
+            assert Key("a", "new") in dispatcher.roster.open and len(dispatcher.queue) == BATCH
+            answer.set_result(0)
+            return len(await asyncio.wait_for(drained(), 30))
+
+    assert asyncio.run(run()) == 2 * BATCH + 1
 
 
 def test_the_audit_starts_a_sweep_that_temporal_has_lost():
