@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import statistics
 import subprocess
 import sys
@@ -98,9 +99,13 @@ def _bare_list(lab: Lab) -> float:
         async with ClusterSettings(kubeconfig=lab.env["KUBECONFIG"]).clusters() as clusters:
             await asyncio.gather(*(pages(clusters.local, kind) for kind in _KINDS))
 
-    began = time.perf_counter()
-    asyncio.run(all_kinds())
-    return time.perf_counter() - began
+    gc.disable()  # this process's own heap must not slow it
+    try:
+        began = time.perf_counter()
+        asyncio.run(all_kinds())
+        return time.perf_counter() - began
+    finally:
+        gc.enable()
 
 
 def _idle(lab: Lab, operator: Process) -> Figures:
