@@ -12,7 +12,8 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueRequest
 from temporalio.service import RPCError
 
-from perdure import labels_of
+from perdure import Key, labels_of
+from perdure.durable.messages import Wake
 from perdure.durable.names import CHECKS, task_queue
 from perdure.runtime.temporal.releases import pollers
 from perdure.runtime.temporal.workflows import Workflows
@@ -68,6 +69,8 @@ def test_checks_follow_the_interval_of_a_new_release(rig):
 
 def test_in_one_go_a_pass_is_one_activity_and_its_own_writes_start_no_other(rig):
     rig.start(release="third")
+    rig.settle("first")  # the recheck at a start would look at any object that it finds
+    eventually(lambda: rig.phase("first") == "Ready" and rig.idle("first"))
     rig.settle("whole", publish="x", data={"a": "1"})
     idle = rig.idle("whole")
     consistently(lambda: rig.idle("whole") == idle, 2)
@@ -173,3 +176,17 @@ def test_temporal_tells_how_many_tasks_wait(rig):
         return count
 
     assert ask_temporal(rig.lab, backlog) == 1
+
+
+def test_an_update_that_no_worker_answers_is_given_up(rig, monkeypatch):
+    async def accepted(client):
+        workflows = Workflows(client, widgets.first, rig.namespace)
+        workflows.updates, key = True, Key(rig.namespace, "alone")
+        assert await workflows.wake(key, Wake())
+        try:
+            return await asyncio.wait_for(workflows.hand_over(key, Wake()), 60)
+        finally:
+            await client.get_workflow_handle(workflows.id(key)).terminate()
+
+    monkeypatch.setattr("perdure.runtime.temporal.workflows._TIMEOUT", timedelta(seconds=3))
+    assert ask_temporal(rig.lab, accepted) is False

@@ -200,7 +200,7 @@ class Trace:
         if self._count > _MOST_CALLS:  # it could catch any exception, so it is left hanging
             if not self._stuck.done():
                 self._stuck.set_result(None)
-            await asyncio.Future()
+            await self._stuck.get_loop().create_future()  # the collector may resume it, in a thread that has no loop
         if self._over:
             raise Slip("only the procedure's own function can call actions, and not the function of an action")
         branch = _branch.get()

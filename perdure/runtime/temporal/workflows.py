@@ -74,8 +74,9 @@ class Workflows:
         try:
             with self._waking(key, wake, "update"):
                 handle = self.client.get_workflow_handle(self.id(key))
-                await handle.execute_update(names.UPDATE, wake, rpc_timeout=_TIMEOUT)
-        except TemporalError as error:
+                # The SDK's own timeout is for one call, which it repeats for as long as no worker answers.
+                await asyncio.wait_for(handle.execute_update(names.UPDATE, wake), _TIMEOUT.total_seconds())
+        except (TemporalError, TimeoutError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from None  # the SDK reports a cancellation as a timeout
             if isinstance(error, RPCError) and error.status in REFUSALS:
