@@ -68,7 +68,7 @@ class Activity:
             action = Action(self._binding, task, attempt)
             self._touch(task)
             try:
-                await attempt.prepare(long=long)
+                await attempt.prepare()
                 with masking(action.mask), self._meanwhile(task, action):
                     await self._attempt(name, task, action, result)
             except (Lapsed, asyncio.CancelledError):

@@ -104,10 +104,10 @@ class Attempt:
         if self._heart:
             self._heart.stop()
 
-    async def prepare(self, *, long: bool) -> None:
-        """Before any work. It may raise a failure that has Temporal begin the next attempt."""
+    async def prepare(self) -> None:
+        """Before any work, so that a crash in that is noticed soon."""
         if self._heart:
-            await self._heart.prepare(long=long)
+            await self._heart.prepare()
 
     def active(self) -> bool:
         # A long step is not given up for a pause that Temporal may well have forgiven: if not, it is cancelled.

@@ -13,10 +13,9 @@ from temporalio import activity
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import PendingActivityState
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionRequest, UpdateActivityOptionsRequest
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError, RPCStatusCode
 
-from perdure.durable.calls import HEARTBEAT, LIMIT, LONG_HEARTBEAT
+from perdure.durable.calls import HEARTBEAT, LONG_HEARTBEAT
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +26,6 @@ REFUSALS = RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNIMPLEMENTED
 _BEAT = 1.0
 _YOUNG = 30  # until then, a dead worker is noticed within seconds
 _SLOW_BEAT = 30
-_SOON = timedelta(milliseconds=50)
 
 
 class Heart:
@@ -43,15 +41,11 @@ class Heart:
         """The timeout is still the long one, since Temporal does not let it be changed."""
         self._slowing: asyncio.Task[None] | None = None
 
-    async def prepare(self, *, long: bool) -> None:
-        """The SDK holds an attempt to the timeout that it began with, so only one with the long timeout slows down."""
-        info = self._info
-        if (info.heartbeat_timeout or HEARTBEAT) >= LONG_HEARTBEAT:
+    async def prepare(self) -> None:
+        """The SDK holds an attempt to the timeout that it was scheduled with, so only the long one lets it slow down."""
+        if (self._info.heartbeat_timeout or HEARTBEAT) >= LONG_HEARTBEAT:
             self._slowing = asyncio.create_task(self._slow_down())
             await self._set_timeout(HEARTBEAT)
-        elif long and (info.start_to_close_timeout or LIMIT) > LIMIT and await self._set_timeout(LONG_HEARTBEAT):
-            why, benign = "it begins again with a longer heartbeat timeout", ApplicationErrorCategory.BENIGN
-            raise ApplicationError(why, type="NewTimeout", category=benign, next_retry_delay=_SOON)
 
     def stop(self) -> None:
         self._timer.cancel()

@@ -49,7 +49,7 @@ class RunActivity:
             Attempt(self._pulse, task.progress, long=False) as attempt,
         ):
             try:
-                await attempt.prepare(long=task.long)
+                await attempt.prepare()
                 result, error = await self._attempt(task, attempt)
             except (Lapsed, asyncio.CancelledError):
                 if (details := activity.cancellation_details()) and details.not_found:
