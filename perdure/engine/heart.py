@@ -42,7 +42,7 @@ class Heart:
         self._slowing: asyncio.Task[None] | None = None
 
     async def prepare(self) -> None:
-        """The SDK holds an attempt to the timeout that it was scheduled with, so only the long one lets it slow down."""
+        """The SDK holds an attempt to the timeout that it was scheduled with, so only the long one allows a pause."""
         if (self._info.heartbeat_timeout or HEARTBEAT) >= LONG_HEARTBEAT:
             self._slowing = asyncio.create_task(self._slow_down())
             await self._set_timeout(HEARTBEAT)
