@@ -1,7 +1,12 @@
 """Runs that outlive their operator, its release, and Temporal's database."""
 
+import asyncio
+import contextlib
+
 import pytest
 
+from perdure.engine.procedures.trace import Trace
+from perdure.objects.runs import OpenRun
 from perdure.testing import consistently, eventually
 from tests.procedures import fleets
 from tests.procedures.subjects import A_MOMENT, Subject
@@ -101,3 +106,25 @@ def test_a_release_may_change_actions_but_no_undo_or_procedure_is_dropped_in_sil
     looping.shows("Stalled", "MissingUndo")
 
     assert "does not have its procedure" in stray.shows("Stalled", "UnknownRecord")
+
+
+def test_an_endless_function_can_be_collected_in_a_thread_that_has_no_loop():
+    async def abandoned():
+        trace = Trace(OpenRun(id="one", began=0), deleting=False)
+        trace._count = float("inf")
+
+        async def endless():
+            for _ in range(2):
+                with contextlib.suppress(BaseException):
+                    tries.append(await trace._going_branch())
+                tries.append("caught")
+
+        (function := endless()).send(None)
+        return function
+
+    tries = []
+    function = asyncio.run(abandoned())
+    with pytest.raises(RuntimeError, match="ignored GeneratorExit"):
+        function.close()
+    assert tries == ["caught"]
+    function.close()

@@ -45,6 +45,8 @@ def test_after_a_kill_long_steps_resume_and_what_was_settled_is_left_alone(kit, 
     eventually(lambda: trip.heartbeats() == [HALF])
     # A start goes by Temporal's list of workflows, which lags.
     eventually(lambda: gadget.listed_phases() == order.listed_phases() == ["Ready"])
+    # The first start may have come so late that it met them.
+    starts = [each.history().count(b"the operator's start") for each in (gadget, order)]
 
     operator.kill()
     audit, calls = cluster.audit(), order.outside.journal()
@@ -63,8 +65,8 @@ def test_after_a_kill_long_steps_resume_and_what_was_settled_is_left_alone(kit, 
 
     assert audit.requests(gadget.namespace) == []
     assert order.outside.journal() == calls
-    for thing in (gadget, order):
-        assert b"the operator's start" not in thing.history(), thing.passes()
+    for thing, before in zip((gadget, order), starts, strict=True):
+        assert thing.history().count(b"the operator's start") == before, thing.passes()
 
 
 def test_a_deletion_cancels_a_long_step_before_its_undo(kit):
