@@ -16,7 +16,6 @@ from perdure.admin.times import iso
 from perdure.base.report import PROCEDURE
 from perdure.durable import names
 from perdure.durable.messages import PassRecord
-from perdure.durable.names import CHECKS
 from perdure.objects.fields import conditions_of, finalizers_of, terminating
 from perdure.objects.kind import Json
 from perdure.objects.names import SUSPEND
@@ -71,7 +70,7 @@ def explanation(facts: Facts, ui: str) -> Json:
         "remedy": _remedy(facts, phase, runs),
         "nextTry": iso(min(filter(None, due), default=None)),
         "workerAlive": facts.alive,
-        "attempts": [_attempt(each) for each in facts.pending if not each.activity_id.startswith(CHECKS)],
+        "attempts": [_attempt(each) for each in facts.pending if not each.activity_id.startswith(names.CHECKS)],
         "procedures": runs,
         "conditions": conditions_of(facts.obj),
         "warnings": [

@@ -20,6 +20,7 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 from perdure.base.errors import Failed
 from perdure.durable import limits, names, sandbox
 from perdure.durable.limits import Answer, LimitWorkflow, Request, Turns
+from perdure.engine.heart import REFUSALS
 from perdure.objects.kind import Key
 from perdure.runtime.temporal.connection import Connection
 from perdure.sdk.limits import Limit
@@ -28,7 +29,6 @@ log = logging.getLogger(__name__)
 
 _SECONDS = 15
 _TIMEOUT = timedelta(seconds=_SECONDS)
-_LASTING = (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNIMPLEMENTED)
 
 
 class Limits:
@@ -126,7 +126,7 @@ class Limits:
         except (RPCError, TimeoutError, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from None  # the SDK has turned it into an error of its own
-            if isinstance(error, RPCError) and error.status in _LASTING:
+            if isinstance(error, RPCError) and error.status in REFUSALS:
                 raise Failed(f"the limit {limit.name} needs Temporal's Workflow Updates: {error.message}") from None
             log.info("the limit %s has not answered: %r", limit.name, error)
             return None
