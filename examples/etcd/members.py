@@ -46,9 +46,11 @@ async def replace_pods(ctx: Context[Etcd]) -> None:
     cluster = members_of(ctx.obj, restore.inputs_for(ctx.obj, "start"))
     pods = [await pod_of(ctx, member) for member in cluster]
     outdated = [(member, pod) for member, (pod, current) in zip(cluster, pods, strict=True) if not current]
+    # A healthy member gets no clients until its pod is ready, and a pod stays ready for a while after its member fails.
+    ready = [member for member, (pod, _) in zip(cluster, pods, strict=True) if container(pod).get("ready")]
     for member, pod in outdated:
-        others = [other for other in cluster if other is not member]
-        if not dig(container(pod), "state", "running") or await ctx.probe(api.are_healthy, others):
+        others, is_down = [other for other in ready if other is not member], not dig(container(pod), "state", "running")
+        if is_down or (len(others) == len(cluster) - 1 and await ctx.probe(api.are_healthy, others)):
             await ctx.delete(POD, pod)
             raise Waiting(f"the pod {member.pod} is being replaced")
     if outdated:

@@ -5,7 +5,7 @@ import re
 from examples.etcd.resource import MEMBERS, Etcd
 from examples.etcd.volumes import FILLED
 from perdure import Key, dig
-from perdure.apis.builtin import PERSISTENT_VOLUME_CLAIM
+from perdure.apis.builtin import PERSISTENT_VOLUME_CLAIM, POD
 from perdure.lab import LabError
 from perdure.testing import Kit, eventually
 from perdure_demo.etcd import Writer
@@ -42,6 +42,15 @@ class Store:
 
     def pod(self, letter, data="main"):
         return next(pod for pod in self.node.pods(self.key.namespace) if pod.key.name == f"store-{data}-{letter}-0")
+
+    def container(self, letter):
+        key = self.pod(letter).key
+        return self.cluster.get(POD, key.name, key.namespace)["status"]["containerStatuses"][0]
+
+    def report(self, letter, *, ready):
+        """Has the pod's status lag behind its process."""
+        key, status = self.pod(letter).key, {**self.container(letter), "state": {"running": {}}, "ready": ready}
+        self.cluster.patch_status(POD, key.name, key.namespace, {"containerStatuses": [status]})
 
     def versions(self):
         return sorted(self.node.versions(self.key).values())

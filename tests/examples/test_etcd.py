@@ -8,7 +8,7 @@ import pytest
 from examples.etcd.resource import Etcd, EtcdV1
 from perdure.lab import ApiError
 from perdure.objects.amounts import QUANTITY_PATTERN
-from perdure.testing import check_versions, eventually
+from perdure.testing import check_versions, consistently, eventually
 from perdure_demo.etcd import NEW, OLD
 from tests.examples.etcd import PATIENCE
 from tests.support import manifest
@@ -34,10 +34,15 @@ def test_a_rollback_takes_no_member_down_while_another_is(store):
     store.kit.at(store.manifest, "finish", PATIENCE)
     assert store.versions() == [OLD, NEW, NEW]
     first, second = store.stopped()
-    store.pod(first).crash()
+    store.report(first, ready=False)  # healthy, but the Service sends it no clients
     store.kit.abort(store.manifest, "upgrade")
     eventually(lambda: f"{store.pod(second).key.name} is not replaced until" in store.says(), PATIENCE)
+    store.pod(first).crash()
+    eventually(lambda: "waiting" in store.container(first)["state"], PATIENCE)
+    store.report(first, ready=True)  # down, but its node has not said so
+    consistently(lambda: store.stopped() == [first, second, first], 3)
     store.written()
+    store.report(first, ready=False)
     store.pod(first).recover()
     assert store.kit.ended(store.manifest, "upgrade", PATIENCE).outcome == "aborted"
     assert (store.versions(), store.stopped(), store.harm()) == ([OLD] * 3, [first, second] * 2 + [first], [])
