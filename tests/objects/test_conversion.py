@@ -103,6 +103,14 @@ def test_what_cannot_be_converted_is_kept_whole_and_a_spoilt_annotation_is_ignor
         convert(thing(), old, "a.example/v2")
 
 
+def test_a_status_that_is_written_to_an_unconverted_object_is_kept():
+    old = obj(OLD, spec={"seconds": "many"}, status={"up": True, "observedGeneration": 1})
+    new = convert(thing(), old, NEW)
+    assert convert(thing(), new, OLD) == old
+    stored = convert(thing(), {**new, "status": {"observedGeneration": 2}}, OLD)
+    assert stored == {**old, "status": {"up": True, "observedGeneration": 2}}
+
+
 def test_items_without_keys_keep_what_is_theirs_when_they_move():
     before, onto = [{"a": 1, "b": 1}, {"a": 2, "b": 2}], [{"a": 1, "b": 1, "c": 1}, {"a": 2, "b": 2, "c": 2}]
     assert rebased(before, [{"a": 2, "b": 9}], onto, {}) == [{"a": 2, "b": 9, "c": 2}]

@@ -66,21 +66,34 @@ def test_a_new_version_is_served_only_once_it_can_be_and_objects_are_stored_anew
     assert garage.kit.ready(garage.get())["spec"]["kilobytes"] == 8000
 
 
+def store_in_old(garage):
+    versions = [{**each, "storage": each["name"] == "v1alpha1"} for each in garage.crd()["spec"]["versions"]]
+    garage.cluster.patch(CRD, garage.new.resource, None, {"spec": {"versions": versions}})
+    eventually(lambda: garage.patch({}, garage.old) and stored(garage) == garage.old.api_version)
+
+
+def stored(garage):
+    key = f"/local/{garage.group}/engines/{garage.namespace}/one".encode()
+    url = next(each for each in garage.lab.etcd.command if "listen-client" in each).partition("=")[2]
+    asked = garage.cluster._http.request("POST", f"{url}/v3/kv/range", json={"key": base64.b64encode(key).decode()})
+    return json.loads(base64.b64decode(asked.json()["kvs"][0]["value"]))["apiVersion"]
+
+
+def test_an_unconverted_object_that_is_stored_in_the_old_version_can_be_written_to_and_rewritten(garage):
+    garage.run("second", "--namespaces=default")
+    garage.create(garage.old, megabytes=7)
+    store_in_old(garage)
+    garage.cluster.patch_status(garage.new, "one", garage.namespace, {"observedGeneration": 1})
+    assert garage.get()["status"] == {"observedGeneration": 1}
+    garage.patch({"metadata": {"labels": {"through": "v1"}}})
+    assert garage.command("crds", "second", "--upgrade") == 0
+    assert (stored(garage), garage.get(garage.old)["spec"]["megabytes"]) == (garage.new.api_version, 7)
+
+
 def test_the_command_rewrites_what_no_operator_has_and_trims_nothing_that_it_cannot(garage, capsys):
-    def store_in(version):
-        versions = [{**each, "storage": each["name"] == version} for each in garage.crd()["spec"]["versions"]]
-        garage.cluster.patch(CRD, garage.new.resource, None, {"spec": {"versions": versions}})
-
-    def stored():
-        key = f"/local/{garage.group}/engines/{garage.namespace}/one".encode()
-        url = next(each for each in garage.lab.etcd.command if "listen-client" in each).partition("=")[2]
-        asked = garage.cluster._http.request("POST", f"{url}/v3/kv/range", json={"key": base64.b64encode(key).decode()})
-        return json.loads(base64.b64decode(asked.json()["kvs"][0]["value"]))["apiVersion"]
-
     operator = garage.run("second", "--namespaces=default")
-    store_in("v1alpha1")
     garage.create(kilobytes=2500)
-    eventually(lambda: garage.patch({}) and stored() == garage.old.api_version)
+    store_in_old(garage)
 
     operator.kill()
     assert garage.command("crds", "second", "--upgrade") == 2
@@ -88,7 +101,7 @@ def test_the_command_rewrites_what_no_operator_has_and_trims_nothing_that_it_can
     operator.start()
     eventually(lambda: operator.log().count("running engines") == 2)
     assert garage.command("crds", "second", "--upgrade") == 0
-    assert (stored(), garage.get()["spec"]["kilobytes"]) == (garage.new.api_version, 2500)
+    assert (stored(garage), garage.get()["spec"]["kilobytes"]) == (garage.new.api_version, 2500)
 
     operator.kill()
     garage.cluster.delete(NAMESPACE, garage.namespace)
