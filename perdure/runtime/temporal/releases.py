@@ -15,15 +15,14 @@ import time
 from datetime import timedelta
 from functools import cache
 
-from temporalio.api.enums.v1 import DescribeTaskQueueMode, TaskQueueType
-from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.api.enums.v1 import DescribeTaskQueueMode
+from temporalio.api.taskqueue.v1 import PollerInfo
 from temporalio.client import Client
 from temporalio.service import RPCError
 
 from perdure.base.digest import digest
 from perdure.engine.heart import REFUSALS
-from perdure.runtime.temporal.workflows import Workflows
+from perdure.runtime.temporal.workflows import Workflows, about_queue
 
 _TIMEOUT = timedelta(seconds=10)
 _LONG_POLL = 75  # an idle worker asks again every minute
@@ -36,12 +35,7 @@ _IDENTITY = re.compile(r".* \(release (\w+), since ([0-9.]+)\)")
 
 async def pollers(client: Client, task_queue: str) -> dict[str, float]:
     """The workers that may still be polling, most recent first, each with when it last asked."""
-    request = DescribeTaskQueueRequest(
-        namespace=client.namespace,
-        task_queue=TaskQueue(name=task_queue),
-        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-    )
-    service = client.workflow_service
+    request, service = about_queue(client, task_queue), client.workflow_service
     found = list((await service.describe_task_queue(request, retry=True, timeout=_TIMEOUT)).pollers)
     # That shows only the queue's first partition, which a worker with a single poll may not have reached.
     request.api_mode, request.report_pollers = DescribeTaskQueueMode.DESCRIBE_TASK_QUEUE_MODE_ENHANCED, True

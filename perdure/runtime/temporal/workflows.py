@@ -33,6 +33,14 @@ _RUN_PAUSE = 1  # the least time that Temporal keeps between the starts of two r
 _COMPLAINT_SECONDS = 30
 
 
+def about_queue(client: Client, task_queue: str) -> DescribeTaskQueueRequest:
+    return DescribeTaskQueueRequest(
+        namespace=client.namespace,
+        task_queue=TaskQueue(name=task_queue),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+    )
+
+
 class Workflows:
     def __init__(self, client: Client, controller: Controller, site: str) -> None:
         """`site` is the cluster's id, and that of the scope if there is one."""
@@ -101,12 +109,8 @@ class Workflows:
 
     async def backlog(self) -> int:
         """About how many workflow tasks wait for a worker. 0 also if Temporal does not say."""
-        request = DescribeTaskQueueRequest(
-            namespace=self.client.namespace,
-            task_queue=TaskQueue(name=self.task_queue),
-            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-            report_stats=True,
-        )
+        request = about_queue(self.client, self.task_queue)
+        request.report_stats = True
         try:
             answer = await self.client.workflow_service.describe_task_queue(request, timeout=_TIMEOUT)
         except RPCError:
