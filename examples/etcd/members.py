@@ -47,7 +47,7 @@ async def replace_pods(ctx: Context[Etcd]) -> None:
     pods = [await pod_of(ctx, member) for member in cluster]
     outdated = [(member, pod) for member, (pod, current) in zip(cluster, pods, strict=True) if not current]
     # A healthy member gets no clients until its pod is ready, and a pod stays ready for a while after its member fails.
-    ready = [member for member, (pod, _) in zip(cluster, pods, strict=True) if container(pod).get("ready")]
+    ready = [member for member, (pod, _) in zip(cluster, pods, strict=True) if is_ready(pod)]
     for member, pod in outdated:
         others, is_down = [other for other in ready if other is not member], not dig(container(pod), "state", "running")
         if is_down or (len(others) == len(cluster) - 1 and await ctx.probe(api.are_healthy, others)):
@@ -56,7 +56,7 @@ async def replace_pods(ctx: Context[Etcd]) -> None:
     if outdated:
         raise Waiting(f"the pod {outdated[0][0].pod} is not replaced until the others are healthy", after=2)
     for pod, _ in pods:
-        if not container(pod).get("ready"):
+        if not is_ready(pod):
             why = dig(container(pod), "state", "waiting", "reason") or "not ready"
             raise Waiting(f"the pod {pod['metadata']['name']} is {why}")
 
@@ -68,6 +68,10 @@ async def pod_of(ctx: Context[Etcd], member: Member) -> tuple[Json, bool]:
     if not (owner and seen and pod) or terminating(pod):
         raise Waiting(f"the pod {member.pod} is being replaced")
     return pod, labels_of(pod)["controller-revision-hash"] == owner["status"]["updateRevision"]
+
+
+def is_ready(pod: Json) -> bool:
+    return any((each["type"], each["status"]) == ("Ready", "True") for each in dig(pod, "status", "conditions") or ())
 
 
 def container(pod: Json) -> Json:

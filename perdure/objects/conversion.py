@@ -136,14 +136,15 @@ def require_converted(obj: Json) -> None:
 def _converted(obj: Json, there: Way, back: Way, *, tolerant: bool) -> Json:
     source, target, annotations = there.source.KIND, there.target.KIND, dict(annotations_of(obj))
     body = {name: value for name, value in obj.items() if name not in HEADER}
-    if body.get("spec") not in (None, {}, _blank(there.source)):
+    rest = values.kept({"status": body["status"]}, schema_of(there.target)) if "status" in body else {}
+    rest |= {"spec": {}} if "spec" in body else {}  # without one, the server would refuse even to remove a finalizer
+    blank = values.filled({}, schema_of(there.source)["properties"]["spec"])
+    if body.get("spec") not in (None, {}, blank):
         annotations.pop(UNCONVERTED, None)  # someone has written a spec in its place
     if note := _read(annotations.get(UNCONVERTED)):
-        result = _emptied(body, there)
+        result = rest
         if note.get("version") == target.version and isinstance(note.get("body"), dict):
-            # A status that was written meanwhile counts.
-            shown = _status(_status(note["body"], there.source), there.target)
-            result = rebased(shown, _status(body, there.target), note["body"], schema_of(there.target))
+            result = note["body"]
             del annotations[UNCONVERTED]
     else:
         try:
@@ -152,7 +153,7 @@ def _converted(obj: Json, there: Way, back: Way, *, tolerant: bool) -> Json:
             if isinstance(error, Inconvertible) and not tolerant:
                 raise
             note = {"version": source.version, "error": clip(str(error), 500), "body": body}
-            result, annotations[UNCONVERTED] = _emptied(body, there), _text(note)
+            result, annotations[UNCONVERTED] = rest, _text(note)
         else:
             for version in (source.version, target.version):
                 annotations.pop(KEPT + version, None)
@@ -168,29 +169,6 @@ def _converted(obj: Json, there: Way, back: Way, *, tolerant: bool) -> Json:
     metadata = {name: value for name, value in (obj.get("metadata") or {}).items() if name != "annotations"}
     metadata |= {"annotations": annotations} if annotations else {}
     return {**result, "apiVersion": target.api_version, "kind": target.name, "metadata": metadata}
-
-
-def _emptied(body: Json, there: Way) -> Json:
-    """The server takes a write to an invalid object only if that leaves the spec as it is, and it fills defaults in.
-
-    So they are there beforehand, except in the half objects of a server-side apply.
-    """
-    if "spec" not in body:
-        return _status(body, there.target)
-    spec, node = body["spec"], schema_of(there.source)["properties"]["spec"]
-    is_whole = values.filled(spec, node) == spec and not any(values.faults(spec, node, ""))
-    return {**_status(body, there.target), "spec": _blank(there.target) if is_whole else {}}
-
-
-def _blank(model: type[Resource]) -> Json:
-    spec: Json = values.filled({}, schema_of(model)["properties"]["spec"])
-    return spec
-
-
-def _status(body: Json, model: type[Resource]) -> Json:
-    """The body with only as much of its status as the model has room for."""
-    kept: Json = values.kept({"status": body["status"]}, schema_of(model)) if "status" in body else {}
-    return kept
 
 
 def _restored(body: Json, there: Way, back: Way, kept: Json) -> Json:

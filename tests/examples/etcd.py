@@ -49,8 +49,8 @@ class Store:
 
     def report(self, letter, *, ready):
         """Has the pod's status lag behind its process."""
-        key, status = self.pod(letter).key, {**self.container(letter), "state": {"running": {}}, "ready": ready}
-        self.cluster.patch_status(POD, key.name, key.namespace, {"containerStatuses": [status]})
+        key, condition = self.pod(letter).key, {"type": "Ready", "status": str(ready)}
+        self.cluster.patch_status(POD, key.name, key.namespace, {"conditions": [condition]})
 
     def versions(self):
         return sorted(self.node.versions(self.key).values())
