@@ -55,8 +55,7 @@ class Way:
         obj = self._read({**body, "metadata": self.metadata})
         result = {**body, "spec": self._called(self.spec, obj, "spec")}
         if self.status and body.get("status"):
-            standard = {name: body["status"][name] for name in _STANDARD if name in body["status"]}
-            result["status"] = {**(self._called(self.status, obj, "status") or {}), **standard}
+            result["status"] = {**(self._called(self.status, obj, "status") or {}), **_standard(body)}
         kept: Json = values.kept(result, schema_of(self.target))
         return kept
 
@@ -138,13 +137,17 @@ def _converted(obj: Json, there: Way, back: Way, *, tolerant: bool) -> Json:
     body = {name: value for name, value in obj.items() if name not in HEADER}
     rest = values.kept({"status": body["status"]}, schema_of(there.target)) if "status" in body else {}
     rest |= {"spec": {}} if "spec" in body else {}  # without one, the server would refuse even to remove a finalizer
-    blank = values.filled({}, schema_of(there.source)["properties"]["spec"])
-    if body.get("spec") not in (None, {}, blank):
+    note = _read(annotations.get(UNCONVERTED))
+    if body.get("spec") not in (None, {}, _blank(there.source, {}), _blank(there.source, note.get("defaults"))):
         annotations.pop(UNCONVERTED, None)  # someone has written a spec in its place
-    if note := _read(annotations.get(UNCONVERTED)):
+        note = {}
+    if note:
         result = rest
         if note.get("version") == target.version and isinstance(note.get("body"), dict):
             result = note["body"]
+            if standard := _standard(rest):  # it says why the object is stalled, and means the same in every version
+                had = result.get("status")
+                result["status"] = {**(had if isinstance(had, dict) else {}), **standard}
             del annotations[UNCONVERTED]
     else:
         try:
@@ -153,6 +156,8 @@ def _converted(obj: Json, there: Way, back: Way, *, tolerant: bool) -> Json:
             if isinstance(error, Inconvertible) and not tolerant:
                 raise
             note = {"version": source.version, "error": clip(str(error), 500), "body": body}
+            # The server stores these in the empty spec, and a later release may have others.
+            note["defaults"] = _blank(there.target, {})
             result, annotations[UNCONVERTED] = rest, _text(note)
         else:
             for version in (source.version, target.version):
@@ -169,6 +174,16 @@ def _converted(obj: Json, there: Way, back: Way, *, tolerant: bool) -> Json:
     metadata = {name: value for name, value in (obj.get("metadata") or {}).items() if name != "annotations"}
     metadata |= {"annotations": annotations} if annotations else {}
     return {**result, "apiVersion": target.api_version, "kind": target.name, "metadata": metadata}
+
+
+def _blank(model: type[Resource], defaults: object) -> Any:
+    """A spec with only these in it, as the server shows it today."""
+    node = schema_of(model)["properties"]["spec"]
+    return values.filled(values.kept(defaults, node), node)
+
+
+def _standard(body: Json) -> Json:
+    return {name: value for name, value in (body.get("status") or {}).items() if name in _STANDARD}
 
 
 def _restored(body: Json, there: Way, back: Way, kept: Json) -> Json:

@@ -99,9 +99,11 @@ async def rewrite(client: Client, kind: Kind, namespaces: Sequence[str] = ()) ->
     """An empty patch changes nothing, except that the server writes an object that is stored in another version."""
     done = Rewritten()
     for namespace in namespaces or [""]:
-        for key in [Key.of(obj) async for page in client.pages(kind, namespace) for obj in page["items"]]:
+        listed = (obj async for page in client.pages(kind, namespace) for obj in page["items"])
+        for key, why in [(Key.of(obj), why_unconverted(obj)) async for obj in listed]:
             try:
-                why = why_unconverted(await client.patch(kind, key, {}))
+                # The server would refuse an unconverted object's empty spec, which it does not check for a status.
+                why = why_unconverted(await client.patch(kind, key, {}, "status" if why else ""))
             except NotFound:
                 continue
             except ApiError as error:

@@ -107,8 +107,21 @@ def test_a_status_that_is_written_to_an_unconverted_object_is_kept():
     old = obj(OLD, spec={"seconds": "many"}, status={"up": True, "observedGeneration": 1})
     new = convert(thing(), old, NEW)
     assert convert(thing(), new, OLD) == old
-    stored = convert(thing(), {**new, "status": {"observedGeneration": 2}}, OLD)
+    stored = convert(thing(), {**new, "status": {"observedGeneration": 2, "phase": ""}}, OLD)
     assert stored == {**old, "status": {"up": True, "observedGeneration": 2}}
+
+
+def test_an_unconverted_spec_outlives_a_release_that_changes_a_default():
+    class LaterSpec(Spec):
+        pause: Duration = 5
+        added: int = 1
+
+    class Thing(Resource, group="a.example", older=[Version(Before, to_new, to_old)]):
+        spec: LaterSpec
+
+    old = obj(OLD, spec={"seconds": "many"})
+    as_served = {**convert(thing(), old, NEW), "spec": {"pause": "0s", "names": [], "added": 1}}
+    assert convert(Thing, as_served, OLD) == old
 
 
 def test_items_without_keys_keep_what_is_theirs_when_they_move():

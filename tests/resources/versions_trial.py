@@ -85,8 +85,8 @@ def test_an_unconverted_object_that_is_stored_in_the_old_version_can_be_written_
     store_in_old(garage)
     garage.cluster.patch_status(garage.new, "one", garage.namespace, {"observedGeneration": 1})
     assert garage.get()["status"] == {"observedGeneration": 1}
-    garage.patch({"metadata": {"labels": {"through": "v1"}}})
     assert garage.command("crds", "second", "--upgrade") == 0
+    garage.patch({"metadata": {"labels": {"through": "v1"}}})
     assert (stored(garage), garage.get(garage.old)["spec"]["megabytes"]) == (garage.new.api_version, 7)
 
 
