@@ -25,5 +25,9 @@ def etcd_operator(lab, node):
 @pytest.fixture
 def store(node, etcd_operator, ns):
     with Store(node, ns) as made:
-        made.kit.ready(made.manifest, PATIENCE)
+        try:
+            made.kit.ready(made.manifest, PATIENCE)
+        except AssertionError as error:
+            error.add_note(made.account_of_pods())
+            raise
         yield made

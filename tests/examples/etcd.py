@@ -52,6 +52,14 @@ class Store:
         key, condition = self.pod(letter).key, {"type": "Ready", "status": str(ready)}
         self.cluster.patch_status(POD, key.name, key.namespace, {"conditions": [condition]})
 
+    def account_of_pods(self):
+        """Tells a member that does not start from an operator that has not noticed."""
+        lines = []
+        for pod in self.cluster.list(POD, self.key.namespace):
+            process = self.node.lab.processes.get(f"{self.key.namespace}.{pod['metadata']['name']}")
+            lines += [f"{Key.of(pod)}: {pod['status']}", process.log(10) if process else "It has no process."]
+        return "\n".join(lines)
+
     def versions(self):
         return sorted(self.node.versions(self.key).values())
 
