@@ -138,9 +138,11 @@ def _converted(obj: Json, there: Way, back: Way, *, tolerant: bool) -> Json:
     rest = values.kept({"status": body["status"]}, schema_of(there.target)) if "status" in body else {}
     rest |= {"spec": {}} if "spec" in body else {}  # without one, the server would refuse even to remove a finalizer
     note = _read(annotations.get(UNCONVERTED))
-    if body.get("spec") not in (None, {}, _blank(there.source, {}), _blank(there.source, note.get("defaults"))):
-        annotations.pop(UNCONVERTED, None)  # someone has written a spec in its place
-        note = {}
+    if UNCONVERTED in annotations:
+        blanks = _blank(there.source, {}), _blank(there.source, note.get("defaults"))
+        if body.get("spec") not in (None, {}, *blanks):
+            del annotations[UNCONVERTED]  # someone has written a spec in its place
+            note = {}
     if note:
         result = rest
         if note.get("version") == target.version and isinstance(note.get("body"), dict):
