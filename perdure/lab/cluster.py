@@ -74,10 +74,17 @@ class Cluster:
 
     def watch(self, kind: Kind) -> Iterator[tuple[str, Json]]:
         """The type and object of each event, beginning with an ADDED for all that exist, until the server ends it."""
-        url, headers = f"{self.url}{self.path(kind)}?watch=1", {"Authorization": f"Bearer {self.token}"}
+        # With no version, the server waits for its cache to catch up with etcd. The lab's etcd moves that cache on
+        # only when an object of this kind changes, so the watch of a quiet kind would time out.
+        path = f"{self.path(kind)}?watch=1&resourceVersion=0"
+        url, headers = self.url + path, {"Authorization": f"Bearer {self.token}"}
         try:
             with self._http.request("GET", url, headers=headers, preload_content=False, timeout=None) as reply:
+                if reply.status >= 400:
+                    raise _refusal(f"GET {path}", reply.status, _content(reply))
                 for event in map(json.loads, reply):
+                    if event["type"] == "ERROR":
+                        raise _refusal(f"GET {path}", event["object"]["code"], event["object"])
                     yield event["type"], event["object"]
         except urllib3.exceptions.HTTPError as error:
             raise LabError(f"the watch of {kind.plural} on the {self.name} API server broke: {error}") from error
@@ -173,13 +180,9 @@ class Cluster:
             reply = self._http.request(method, url, body=None if body is None else _encode(body), headers=headers)
         except urllib3.exceptions.HTTPError as error:
             raise LabError(f"{method} {path}: the {self.name} API server did not answer: {error}") from error
-        text = reply.data.decode(errors="replace")
-        data = json.loads(text) if reply.headers.get("Content-Type", "").startswith("application/json") else text
-        if reply.status < 400:
-            return data
-        status = data if isinstance(data, dict) else {}
-        message, name = status.get("message", text.strip()), status.get("details", {}).get("name", "")
-        raise ApiError(f"{method} {path}", reply.status, message, status.get("reason", ""), name)
+        if reply.status >= 400:
+            raise _refusal(f"{method} {path}", reply.status, _content(reply))
+        return _content(reply)
 
     def path(self, kind: Kind, name: str | None = None, namespace: str | None = None) -> str:
         """The URL path of an object or, without a name, of a collection."""
@@ -245,6 +248,17 @@ class Cluster:
             )
 
         _await(served, f"the CRD {name} was not established")
+
+
+def _content(reply: urllib3.BaseHTTPResponse) -> Any:
+    text = reply.data.decode(errors="replace")
+    return json.loads(text) if reply.headers.get("Content-Type", "").startswith("application/json") else text
+
+
+def _refusal(request: str, code: int, content: object) -> ApiError:
+    status = content if isinstance(content, dict) else {}
+    message, name = status.get("message", str(content).strip()), status.get("details", {}).get("name", "")
+    return ApiError(request, code, message, status.get("reason", ""), name)
 
 
 def _await(done: Callable[[], bool], failure: str) -> None:

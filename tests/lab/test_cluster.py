@@ -42,6 +42,17 @@ def test_an_object_from_creation_to_deletion(cluster, ns):
     assert cluster.get(one) is None
 
 
+def test_a_watch_begins_with_what_exists_however_long_its_kind_has_been_quiet(cluster, ns):
+    made = cluster.create(manifest(ROLE, "quiet", ns))
+    cluster.create(manifest(CONFIG_MAP, "later", ns))
+    assert ("ADDED", made) in cluster.watch(ROLE)
+
+
+def test_a_watch_that_is_refused_says_why(cluster):
+    with pytest.raises(ApiError, match=r"nothings.* 404 "):
+        next(cluster.watch(Kind("v1", "Nothing", "nothings")))
+
+
 def test_any_text_survives_apply(cluster, ns):
     data = {"text": "".join(map(chr, range(0x100))) + "🚀 \u2028 \ufeff \uffff \\u0041 日本語"}
     assert cluster.apply(manifest(CONFIG_MAP, "text", ns, data=data))["data"] == data

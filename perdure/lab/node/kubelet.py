@@ -75,7 +75,7 @@ class Kubelet:
             with suppress(LabError):
                 for event, obj in self.lab.cluster.watch(POD):
                     with self._changing:
-                        if self._closing.is_set() or event == "ERROR":
+                        if self._closing.is_set():
                             break
                         pod = self._pods.get(key := Key.of(obj))
                         if pod is None or pod.uid != obj["metadata"]["uid"]:

@@ -86,12 +86,15 @@ class Pod:
         if not (image := self._kubelet.images.get(self._container["image"])):
             self._report("Pending", {"waiting": {"reason": "ImagePullBackOff"}})
             return None
-        with self._starting, suppress(LabError):  # as when a claim is not there yet
-            if not self._crashed:
-                program, *arguments = self._command()
-                name = f"{self.key.namespace}.{self.key.name}"
-                self._process = self._kubelet.lab.spawn(name, [image.programs / program, *arguments], image.env)
-                return self._process
+        try:
+            with self._starting:
+                if not self._crashed:
+                    program, *arguments = self._command()
+                    name = f"{self.key.namespace}.{self.key.name}"
+                    self._process = self._kubelet.lab.spawn(name, [image.programs / program, *arguments], image.env)
+                    return self._process
+        except LabError as error:  # as when a claim is not there yet
+            self._report("Pending", {"waiting": {"reason": "ContainerCreating", "message": str(error)}})
         return None
 
     def _command(self) -> list[str]:
