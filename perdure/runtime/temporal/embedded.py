@@ -31,6 +31,9 @@ _FLAGS = (
     "--disable-config-env",
     # By default it would remember 128,000 runs for an hour, also those that have ended.
     "--dynamic-config-value=history.hostLevelCacheMaxSize=1000",
+    # It deletes a run only after a checkpoint that is later than its end, and a deletion that waits holds back the next
+    # checkpoint. At the default of 30 s, deletions fall ever further behind steady edits.
+    '--dynamic-config-value=history.transferProcessorUpdateAckInterval="2s"',
 )
 
 

@@ -7,6 +7,7 @@ import contextlib
 import logging
 from datetime import timedelta
 
+from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
@@ -27,23 +28,34 @@ _TIMEOUT = timedelta(seconds=10)
 
 
 async def keep_tidy(temporal: Connection) -> None:
+    janitors = [Janitor(prefix) for prefix in _SORTS]
     while True:
         await asyncio.sleep(_ROUND_SECONDS)
         try:
-            for prefix in _SORTS:
-                await _trim(temporal.client, f"TaskQueue STARTS_WITH '{prefix}' AND ExecutionStatus != 'Running'")
+            for janitor in janitors:
+                await janitor.trim(temporal.client)
         except RPCError as error:
             log.debug("cannot delete old runs: %s", error.message)
 
 
-async def _trim(client: Client, query: str) -> None:
-    async def delete(request: DeleteWorkflowExecutionRequest) -> None:
-        with contextlib.suppress(RPCError):  # the list may still show one that has been deleted
-            await client.workflow_service.delete_workflow_execution(request, timeout=_TIMEOUT)
+class Janitor:
+    """Asks once for the deletion of each old run. Temporal queues every request, and lists the run until it is done."""
 
-    if (await client.count_workflows(query, rpc_timeout=_TIMEOUT)).count <= KEPT:
-        return
-    old = [run.execution async for run in list_runs(client, query)][KEPT:]  # the last to end come first
-    requests = [DeleteWorkflowExecutionRequest(namespace=client.namespace, workflow_execution=each) for each in old]
-    for start in range(0, len(requests), _AT_ONCE):
-        await asyncio.gather(*map(delete, requests[start : start + _AT_ONCE]))
+    def __init__(self, queue_prefix: str) -> None:
+        self._ended = f"TaskQueue STARTS_WITH '{queue_prefix}' AND ExecutionStatus != 'Running'"
+        self._asked: set[str] = set()
+
+    async def trim(self, client: Client) -> None:
+        if (await client.count_workflows(self._ended, rpc_timeout=_TIMEOUT)).count <= KEPT:
+            return
+        old = [run.execution async for run in list_runs(client, self._ended)][KEPT:]  # the last to end come first
+        self._asked &= {run.run_id for run in old}
+        due = [run for run in old if run.run_id not in self._asked]
+        for start in range(0, len(due), _AT_ONCE):
+            await asyncio.gather(*(self._delete(client, run) for run in due[start : start + _AT_ONCE]))
+
+    async def _delete(self, client: Client, run: WorkflowExecution) -> None:
+        request = DeleteWorkflowExecutionRequest(namespace=client.namespace, workflow_execution=run)
+        with contextlib.suppress(RPCError):  # if it is still listed in the next round, it is tried again
+            await client.workflow_service.delete_workflow_execution(request, timeout=_TIMEOUT)
+            self._asked.add(run.run_id)
