@@ -118,8 +118,10 @@ class Metrics:
     def calls(self) -> Counter[str]:
         """Those to Temporal, without polls. Heartbeats and queries leave no trace in a history."""
         calls = Counter[str]()
-        for labels, value in self.series("temporal_request_total"):
-            calls[labels["operation"]] += int(value)
+        # The SDK counts Updates and queries among its long requests.
+        for labels, value in (*self.series("temporal_request_total"), *self.series("temporal_long_request_total")):
+            if not labels["operation"].startswith("Poll"):
+                calls[labels["operation"]] += int(value)
         return calls
 
     def passes(self) -> float:

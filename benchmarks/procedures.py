@@ -22,6 +22,7 @@ from perdure.testing.runs import open_actions, open_runs
 
 _RUNS = 1000
 _IDLE_SECONDS = 130  # two audits
+_EXPORT_SECONDS = 3  # the SDK's counts reach the metrics page once a second
 _STINT, _TURNS = 11, 10
 _EDITS = _AT_ONCE = 20
 _PATIENCE = 1200
@@ -65,6 +66,7 @@ def _waiting() -> Figures:
         kit.approve(rollout(objects[0]), "approval")
         kit.ended(rollout(objects[0]), "wait")
         settle(operator)
+        time.sleep(_EXPORT_SECONDS)
         return figures | costs("approved")
 
 
