@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -251,8 +252,10 @@ def _fail_retry(task: Task, result: Result, longest: float) -> None:
 
 def _next_check(every: float) -> ApplicationError:
     """Checks keep to the times that the workflow reckons with, however long each takes."""
-    late = (time.time() - activity.info().scheduled_time.timestamp() + every / 2) % every - every / 2
-    return _retry("nothing is amiss, and the next check is scheduled", IN_ORDER, every - late)
+    first, this = activity.info().scheduled_time.timestamp(), activity.info().current_attempt_scheduled_time.timestamp()
+    due = this - math.remainder(this - first, every)
+    delay = every - math.fmod(time.time() - due, every)
+    return _retry("nothing is amiss, and the next check is scheduled", IN_ORDER, delay)
 
 
 def _retry(message: str, reason: str, seconds: float) -> ApplicationError:
