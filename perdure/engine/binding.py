@@ -32,7 +32,7 @@ from perdure.kube.clusters import Clusters
 from perdure.kube.group import Group
 from perdure.kube.informer import Informer
 from perdure.kube.lists import SharedLists
-from perdure.objects.fields import Revision, annotations_of, finalizers_of, suspended
+from perdure.objects.fields import Change, annotations_of, finalizers_of, suspended
 from perdure.objects.index import Index
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.runs import epochs
@@ -104,7 +104,7 @@ class Binding:
         """The other controllers of this process."""
         self.confirmed: Recent[tuple[str, int], float] = Recent(1000)
         """When each pass, by uid and number, last saw its object on the server."""
-        self.wrote: Recent[tuple[Key, Revision], None] = Recent(2000)
+        self.wrote: Recent[tuple[Key, Change], None] = Recent(2000)
         """What each object's passes have made of objects, if the workflow takes `one_go`."""
         self.secrets: Recent[Key, Values] = Recent(20_000)
         """What each object's steps have read. A later step may use a client that an earlier one has made."""

@@ -19,7 +19,7 @@ from perdure.engine.lookups import Lookups
 from perdure.engine.repeats import accusation
 from perdure.engine.step import Overtaken
 from perdure.objects.errors import ApiError, NotFound
-from perdure.objects.fields import held, revision_of, version_of
+from perdure.objects.fields import change_of, held, version_of
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.patches import overwritten, patched, pinned, plain
 from perdure.sdk.access import Notice, Write
@@ -110,15 +110,18 @@ class Writes(Lookups):
             self._require_active()
         try:
             if write.current is None:
-                return await client.create(write.kind, plain(write.wanted), strict=strict)
-            patch = write.patch
-            if own and not self.key.kind:
-                patch = records.stamped(self.binding.controller, write.current, self.records, patch)
-            return await client.patch(
-                write.kind, write.key, pinned(patch, write.current), write.subresource, strict=strict
-            )
+                stored = await client.create(write.kind, plain(write.wanted), strict=strict)
+            else:
+                patch = write.patch
+                if own and not self.key.kind:
+                    patch = records.stamped(self.binding.controller, write.current, self.records, patch)
+                patch = pinned(patch, write.current)
+                stored = await client.patch(write.kind, write.key, patch, write.subresource, strict=strict)
         except ApiError as error:
             return await self._send(await self._repetition(write, error), own)
+        if self._needs_no_echo():
+            self.binding.wrote[self.key, change_of(write.current, stored)] = None
+        return stored
 
     async def _repetition(self, write: Write, error: ApiError) -> Write:
         """The same write for the object as it now is, if it still holds. Otherwise it raises."""
@@ -234,8 +237,6 @@ class Writes(Lookups):
         if before is None or version_of(stored) != version_of(before):
             self._changed(str(write), write.verb)
             self._mark(write.kind, stored, before)
-            if self._needs_no_echo():
-                self.binding.wrote[self.key, revision_of(stored)] = None
         return None
 
     def _gone(self, kind: Kind, obj: Json, lingering: Json | None) -> None:

@@ -16,11 +16,17 @@ BOOKKEEPING = dict.fromkeys(("uid", "resourceVersion", "generation", "creationTi
 
 
 Revision = tuple[str, int]
+Change = tuple[Revision | None, Revision]
 
 
 def revision_of(obj: Json) -> Revision:
     """Names one version of one object."""
     return obj["metadata"]["uid"], version_of(obj)
+
+
+def change_of(old: Json | None, new: Json) -> Change:
+    """Both ends count, since a list reports several writes as one change."""
+    return revision_of(old) if old else None, revision_of(new)
 
 
 def dig(obj: Json | None, *path: str) -> Any:

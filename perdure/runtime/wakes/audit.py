@@ -22,7 +22,6 @@ _FULL_EVERY = 10  # in between, a count that matches is taken for a list that ma
 _SOON = 2
 _MOST_DESCRIBED = 50
 _REST = 10  # times as long as a list took
-_MOST_INTERVALS = 3
 _AT_A_TIME = 1000
 _CAUSE = "the audit"
 
@@ -45,9 +44,9 @@ class Audit:
             except RPCError as error:
                 log.log(logging.DEBUG if failures else logging.WARNING, "cannot audit: %s", error.message)
                 agreed = False
-            pause = self._interval if agreed else Backoff(_SOON, self._interval).delay(failures)
-            # A list grows with the workflows, and one that is repeated for as long as they grow would take the square.
-            pause = max(pause, 0 if agreed else min(_REST * self._list_seconds, _MOST_INTERVALS * self._interval))
+            # A long list that is repeated at once, for as long as a takeover lasts, would slow that down.
+            again = max(Backoff(_SOON, self._interval).delay(failures), _REST * self._list_seconds)
+            pause = self._interval if agreed else min(again, self._interval)
             failures = 0 if agreed else failures + 1
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._wanted.wait(), pause)

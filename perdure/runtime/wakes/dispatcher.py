@@ -155,7 +155,7 @@ class Dispatcher:
                 failing = roster.open.get(key)
                 return bool(failing and await needs_repair(rehearsal, failing[1])) and self._expect(key, None)
             wrote = self._binding.wrote
-            if work.write is None and entry.revisions and all((key, each) in wrote for each in entry.revisions):
+            if work.write is None and entry.changes and all((key, each) in wrote for each in entry.changes):
                 return False
             # Our own report of a failure, or of what cannot be rehearsed, is no reason to try again.
             stuck = work.write is None or (roster.phase(key) in ("Retrying", "Stalled") and not work.write.subresource)

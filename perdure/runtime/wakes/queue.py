@@ -7,10 +7,11 @@ from collections import OrderedDict
 from dataclasses import dataclass
 
 from perdure.durable.messages import Wake
-from perdure.objects.fields import Revision
+from perdure.objects.fields import Change
 from perdure.objects.kind import Key
 
 _BACKGROUND_AT_ONCE = 4  # so that a resync does not fill Temporal's queue ahead of live changes
+_MOST_CHANGES = 100  # an entry may be kept for as long as Temporal is away
 
 
 @dataclass(slots=True)
@@ -25,10 +26,11 @@ class Entry:
     """The wake was decided on, and Temporal has not accepted it yet."""
     progress: bool = False
     """Every event only tells how far a procedure's run has come, which no ensure step depends on."""
-    revisions: frozenset[Revision] = frozenset()
+    changes: frozenset[Change] = frozenset()
     """If the workflow takes `one_go`, what each event has brought. Empty if one cannot be told by that."""
 
     def merged(self, later: Entry) -> Entry:
+        changes = self.changes and later.changes and self.changes | later.changes
         return Entry(
             self.wake.merged(later.wake),
             self.live or later.live,
@@ -36,7 +38,7 @@ class Entry:
             self.status_only and later.status_only,
             self.owed or later.owed,
             self.progress and later.progress,
-            self.revisions and later.revisions and self.revisions | later.revisions,
+            changes if len(changes) <= _MOST_CHANGES else frozenset(),
         )
 
 

@@ -18,7 +18,7 @@ from perdure.engine.procedures.steps import has_open_run
 from perdure.kube.group import Group
 from perdure.kube.informer import Listener
 from perdure.objects import verdicts
-from perdure.objects.fields import annotations_of, revision_of, suspended, terminating, version_of
+from perdure.objects.fields import annotations_of, change_of, suspended, terminating, version_of
 from perdure.objects.kind import LOCAL, Json, Key, Kind
 from perdure.objects.names import RECONCILE
 from perdure.runtime.wakes.queue import Entry
@@ -64,16 +64,16 @@ class Router:
             "created" if old is None else "deleted" if new is None or terminating(new) > terminating(old) else "changed"
         )
         wake = Wake(causes=[f"{kind.name} {key} was {verb}"], since=time.time())
-        revisions = frozenset([revision_of(new)] if new and self._controller.workflow.one_go else ())
+        changes = frozenset([change_of(old, new)] if new and self._controller.workflow.one_go else ())
         if kind == self._controller.kind:
             entry = self._own(wake, old, new)
-            entry.revisions = revisions
+            entry.changes = changes
             self._queue.put(key, entry)
         elif old and new and suspended(old) != suspended(new) and self._controller.suspends:
             wake.urgent = wake.interrupt = True
         for other in {*self._woken_by(kind, old), *self._woken_by(kind, new)}:
             if other != key or kind != self._controller.kind:
-                self._queue.put(other, Entry(wake, echo=watch.writes, revisions=revisions))
+                self._queue.put(other, Entry(wake, echo=watch.writes, changes=changes))
 
     def listed(self, kind: Kind) -> None:
         # A later list reports its differences as changes, but the first one reports nothing.

@@ -3,12 +3,15 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
+from functools import reduce
+from types import SimpleNamespace
 
 import pytest
 
-from perdure import Key
+from perdure import Controller, Key, Workflow, step
 from perdure.apis.builtin import CONFIG_MAP, SERVICE
 from perdure.durable.messages import PassRecord, Standing, Wake
+from perdure.objects.fields import change_of
 from perdure.runtime.wakes.audit import Audit
 from perdure.runtime.wakes.backlog import BATCH
 from perdure.runtime.wakes.dispatcher import Dispatcher
@@ -24,6 +27,7 @@ READY = ("Ready", "", "", False)
 def put(binding, kind, name, version=1, **fields):
     obj = {"metadata": {"namespace": "a", "name": name, "uid": name, "resourceVersion": str(version)}, **fields}
     binding.informers[kind].store.put(Key.of(obj), obj)
+    return obj
 
 
 async def nothing_runs(key):
@@ -35,7 +39,7 @@ async def nothing_waits():
 
 
 @asynccontextmanager
-async def dispatching(hand_over=None, waiting=nothing_waits):
+async def dispatching(hand_over=None, waiting=nothing_waits, controller=MARKER):
     """Gives the binding, the dispatcher, the router, and a function that returns whom they have woken."""
     woken = []
 
@@ -48,7 +52,7 @@ async def dispatching(hand_over=None, waiting=nothing_waits):
             await asyncio.sleep(0)
         return woken
 
-    async with bound(MARKER) as binding:
+    async with bound(controller) as binding:
         dispatcher = Dispatcher(binding, send, hand_over or send, Unheard(nothing_runs), waiting)
         task = asyncio.create_task(dispatcher.run())
         with Router(binding, dispatcher.queue) as router:
@@ -188,6 +192,55 @@ def test_a_takeover_waits_for_temporal_s_backlog_and_a_live_change_does_not():
             return len(await asyncio.wait_for(drained(), 30))
 
     assert asyncio.run(run()) == 2 * BATCH + 1
+
+
+@pytest.mark.parametrize(("last_seen", "wakes"), [(5, 0), (4, 1)])
+def test_in_one_go_a_write_of_ours_hides_no_other_change_that_a_list_reports_with_it(last_seen, wakes):
+    @step(remote=True)
+    async def look_outside(ctx):
+        await ctx.probe(dict)
+
+    async def run():
+        controller = Controller(
+            "looker", CONFIG_MAP, Workflow("Looker", ensure=[look_outside], one_go=True), status=None
+        )
+        async with dispatching(controller=controller) as (binding, dispatcher, router, drained):
+            versions = {each: put(binding, CONFIG_MAP, key.name, each, data={"n": str(each)}) for each in (4, 5, 6)}
+            dispatcher.roster.note(key, READY)
+            binding.wrote[key, change_of(versions[5], versions[6])] = None
+            router.changed(CONFIG_MAP, versions[last_seen], versions[6])
+            return await drained()
+
+    key = Key("a", "shared")
+    assert asyncio.run(run()) == [key] * wakes
+
+
+def test_an_entry_that_is_kept_does_not_grow_with_the_events():
+    entries = (Entry(Wake(), changes=frozenset([(None, ("uid", number))])) for number in range(1000))
+    assert not reduce(Entry.merged, entries).changes
+
+
+def test_the_audit_keeps_its_interval_after_a_long_list_that_disagrees(monkeypatch):
+    class TwoOpen:
+        async def open(self):
+            for name in "xy":
+                yield SimpleNamespace(standing=Standing(key=Key("a", name), phase="Ready"))
+
+    async def rest(wanted, seconds):
+        wanted.close()
+        raise asyncio.CancelledError(seconds)
+
+    async def run():
+        async with dispatching() as (binding, dispatcher, router, _):
+            dispatcher.roster.note(Key("a", "unlisted"), READY)
+            with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError) as rested:
+                patch.setattr(asyncio, "wait_for", rest)
+                await Audit(binding, TwoOpen(), dispatcher.roster, 60).run(router)
+            return rested.value.args
+
+    monkeypatch.setattr("perdure.runtime.wakes.audit._AT_A_TIME", 1)
+    monkeypatch.setattr("perdure.runtime.wakes.audit._REST", 1e12)
+    assert asyncio.run(run()) == (60,)
 
 
 def test_the_audit_starts_a_sweep_that_temporal_has_lost():
