@@ -32,7 +32,7 @@ def scale() -> Figures:
 
 
 def large() -> Figures:
-    """The same with 50,000 objects, which takes most of an hour. It runs only if it is named."""
+    """The same with 50,000 objects, which takes half an hour. It runs only if it is named."""
     return _measure(50_000)
 
 
